@@ -1,10 +1,14 @@
-"""The direction of imports."""
+"""The direction of imports, and the libraries that they need."""
 
 import ast
 import subprocess
 import sys
+import tomllib
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.harness import ROOT
 
@@ -23,8 +27,8 @@ def imports_of(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield node.module or ""
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module
 
 
 def importers_of(library):
@@ -46,6 +50,20 @@ def importers_of(library):
 )
 def test_a_library_stays_in_its_packages(library, importers):
     assert importers_of(library) == importers
+
+
+def test_every_imported_library_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    lists = [project["dependencies"], *project["optional-dependencies"].values()]
+    declared = {canonicalize_name(Requirement(line).name) for lines in lists for line in lines}
+    imported = {name.split(".")[0] for path in SOURCES for name in imports_of(path)}
+    providers = metadata.packages_distributions()
+    undeclared = {
+        name
+        for name in imported - sys.stdlib_module_names - {"tfrig"}
+        if declared.isdisjoint(map(canonicalize_name, providers[name]))
+    }
+    assert not undeclared
 
 
 def test_models_know_only_the_contract():
