@@ -10,10 +10,8 @@ from pathlib import Path, PurePosixPath
 import psutil
 
 from .facts import MachineFacts, Wheel
-from .nvml import ask_nvml, sample_card
+from .nvml import ask_nvml
 from .wheel import inspect_wheel
-
-__all__ = ["collect_facts", "sample_card"]
 
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
 _CONTAINER_FILES = (".dockerenv", "run/.containerenv", ".singularity.d")

@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from ..errors import RequestError
 
 FORMAT = 1
+_CardCount = Annotated[int, Field(ge=0, le=1024)]
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,7 @@ class MachineFacts:
     usable_cores: int  # within the process's affinity and its cgroup's quota
     memory_total_bytes: int
     memory_free_bytes: int
-    nvidia_pci_cards: (
-        Annotated[int, Field(ge=0, le=1024)] | None
-    )  # None where the bus cannot be seen
+    nvidia_pci_cards: _CardCount | None  # None where the bus cannot be seen
     driver_version: str | None
     driver_reachable: bool  # the files through which CUDA talks to the driver exist
     nvml_error: str | None  # the name of NVML's error code, if it would not start

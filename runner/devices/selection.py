@@ -1,6 +1,5 @@
 """From a requested device to the card that a job may see."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from .diagnosis import Finding, certain_obstacle, why_no_gpu
@@ -24,9 +23,9 @@ class Assignment:
     note: str = ""  # why `auto` passed over cards
 
 
-def assign(request: str, facts: MachineFacts, busy: Collection[Device] = ()) -> Assignment:
-    """`request` is one device or "auto", which avoids the `busy` ones."""
-    device, note = _choose(facts, busy) if request == AUTO else (parse_device(request), "")
+def assign(request: str, facts: MachineFacts) -> Assignment:
+    """`request` is one device or "auto"."""
+    device, note = _choose(facts) if request == AUTO else (parse_device(request), "")
     slot = slot_of(facts, device.index) if device.is_gpu else None
     missing = certain_obstacle(facts, device.index) if device.is_gpu else None
     environment = {
@@ -41,19 +40,16 @@ def auto_candidates(facts: MachineFacts) -> list[Device]:
     return [gpu for gpu, objection in _objections(facts).items() if not objection] or [HOST]
 
 
-def _choose(facts: MachineFacts, busy: Collection[Device]) -> tuple[Device, str]:
+def _choose(facts: MachineFacts) -> tuple[Device, str]:
     objections = _objections(facts)
     if not objections and (facts.cards or facts.nvidia_pci_cards):
         return HOST, why_no_gpu(facts, 0).cause
     chosen, reasons = HOST, []
     for gpu, objection in objections.items():
-        if gpu in busy:
-            reasons.append(f"{gpu.option} is busy with another job.")
-        elif objection:
-            reasons.append(objection.cause)
-        else:
+        if not objection:
             chosen = gpu
             break
+        reasons.append(objection.cause)
     return chosen, " ".join(dict.fromkeys(reasons))
 
 

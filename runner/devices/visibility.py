@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import takewhile
 
 from .facts import Card, MachineFacts
 
@@ -13,12 +12,6 @@ class Slot:
 
     entry: str  # the value of CUDA_VISIBLE_DEVICES that shows this alone
     card: Card | None = None
-
-
-def visible_cards(facts: MachineFacts) -> list[Card]:
-    """Position N is the user's `gpuN`, as far as NVML can describe them."""
-    described = takewhile(lambda slot: slot.card, visible_slots(facts))
-    return [slot.card for slot in described if slot.card]
 
 
 def visible_slots(facts: MachineFacts) -> list[Slot]:

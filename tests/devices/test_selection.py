@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.devices.machines import GIB, card, full_card, machine, without_driver, without_nvml
 from tfrig.devices.names import HOST, Device
 from tfrig.devices.selection import assign, auto_candidates
-from tfrig.devices.visibility import visible_cards
+from tfrig.devices.visibility import visible_slots
 
 THREE = (card(0), card(1), card(2))
 GPU0, GPU1, GPU2 = (Device("gpu", index) for index in range(3))
@@ -34,7 +34,7 @@ def shown(assignment):
     ],
 )
 def test_cards_are_numbered_within_the_mask(mask, indices):
-    assert [each.index for each in visible_cards(machine(*THREE, mask=mask))] == indices
+    assert [slot.card.index for slot in visible_slots(machine(*THREE, mask=mask))] == indices
 
 
 def test_a_job_sees_only_its_card():
@@ -109,11 +109,6 @@ def test_auto_passes_over_a_full_card_but_a_request_for_it_stands():
 def test_what_counts_as_full(total, free, chosen):
     facts = machine(card(0, memory_total_bytes=total, memory_free_bytes=free))
     assert auto_candidates(facts) == [chosen]
-
-
-def test_auto_avoids_busy_cards():
-    assert assign("auto", machine(), busy=[GPU0]).device == GPU1
-    assert assign("auto", machine(), busy=[GPU0, GPU1]).device == HOST
 
 
 def test_auto_takes_the_cpu_silently_only_where_there_is_no_card():
