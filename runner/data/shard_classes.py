@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from ..errors import RequestError, RequestErrors, suggest
+from .class_names import matching_class
 from .label_file import LabelFile
 from .shard_index import ShardIndex
 
@@ -55,13 +56,12 @@ def name_labels(
 def as_trained(
     names: Mapping[int, str], used: Collection[int], trained: Sequence[str]
 ) -> dict[int, str]:
-    """The used labels' names as a trained model spells them. Case may differ, if beyond doubt."""
+    """The used labels' names as a trained model spells them."""
     matched, errors = {}, []
     for label in sorted(used):
         name = names[label]
-        alike = [each for each in trained if each.casefold() == name.casefold()]
-        if name in alike or len(alike) == 1:
-            matched[label] = name if name in alike else alike[0]
+        if (spelling := matching_class(name, trained)) is not None:
+            matched[label] = spelling
         else:
             cause = f"{name} (label {label}) is not one of the training classes."
             remedy = f"Check the names in labels.txt. {suggest(name, trained)}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import RequestError
+from ..phrases import first_few
 from .images.decoding import readable_name
 
 # In order of preference: a test set is held back when there is a validation set.
@@ -80,9 +81,7 @@ def require_split(shards: Sequence[ShardName], split: str, key: str) -> list[Pat
 
 
 def listed(names: Sequence[str]) -> str:
-    hidden = len(names) - _MOST_NAMED
-    shown = ", ".join(map(readable_name, names[:_MOST_NAMED]))
-    return shown + (f" and {hidden:,} more" if hidden > 0 else "")
+    return first_few([readable_name(name) for name in names], _MOST_NAMED)
 
 
 def _require_all(shards: Sequence[ShardName]) -> None:

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import RequestError, RequestErrors, suggest
+from ...phrases import counted, first_few
+from ..class_names import matching_class
 from .checking import check_images
 from .decoding import readable_name
 from .layout import Layout, find_layout
@@ -98,13 +100,11 @@ def _list_root(path: Path) -> Folder:
 
 
 def _label(folders: Iterable[Folder], class_names: Sequence[str]) -> dict[str, str]:
-    """Each image's class. A name may differ in case, where that leaves no doubt."""
+    """Each image's class."""
     labels: dict[str, str] = {}
     errors = []
     for folder in folders:
-        alike = [name for name in class_names if name.casefold() == folder.name.casefold()]
-        if folder.name in alike or len(alike) == 1:
-            name = folder.name if folder.name in alike else alike[0]
+        if (name := matching_class(folder.name, class_names)) is not None:
             labels.update(dict.fromkeys(folder.all_images(), name))
         elif folder.has_images:
             cause = f"{readable_name(folder.path)} is not one of the training classes."
@@ -139,7 +139,7 @@ def _fingerprint(*sides: list[Example]) -> str:
 
 def _damage_error(root: Folder, problems: dict[str, str], *, can_skip: bool) -> RequestError:
     lines = [f"  {_short(root, file)} {reason}" for file, reason in problems.items()]
-    heading = f"{_count(len(lines), 'file')} in {readable_name(root.path)} cannot be used:"
+    heading = f"{counted(len(lines), 'file')} in {readable_name(root.path)} cannot be used:"
     skipping = ", or leave them out with data.skip_damaged=true" if can_skip else ""
     return RequestError("\n".join([heading, *lines]), f"Replace or remove them{skipping}.")
 
@@ -150,9 +150,9 @@ def _left_out_notices(
     unused = [file for file in root.all_images() if not any(file in side for side in labelled)]
     others = [file for folder in root.walk() for file in folder.other_files]
     groups = [
-        (f"Skipped {_count(len(problems), 'empty or damaged file')}", list(problems)),
-        (f"Ignored {_count(len(unused), 'image')} outside the class folders in use", unused),
-        (f"Ignored {_count(len(others), 'file')} of other kinds", others),
+        (f"Skipped {counted(len(problems), 'empty or damaged file')}", list(problems)),
+        (f"Ignored {counted(len(unused), 'image')} outside the class folders in use", unused),
+        (f"Ignored {counted(len(others), 'file')} of other kinds", others),
     ]
     return [
         f"{text}: {_some([_short(root, f) for f in files])}." for text, files in groups if files
@@ -190,10 +190,5 @@ def _short(root: Folder, file: str) -> str:
     return readable_name(file.removeprefix(str(root.path)).lstrip(os.sep))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _some(items: list[str]) -> str:
-    hidden = len(items) - _EXAMPLES_SHOWN
-    return ", ".join(items[:_EXAMPLES_SHOWN]) + (f" and {hidden:,} more" if hidden > 0 else "")
+    return first_few(items, _EXAMPLES_SHOWN)

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from ...errors import RequestError, suggest
+from ...phrases import first_few
 from .cells import is_missing, parse_number
 
 # The header is looked for among this many rows that are not empty.
@@ -55,5 +56,4 @@ def find_column(name: str, names: Sequence[str]) -> int:
 
 
 def list_names(names: Sequence[str], shown: int = _NAMES_SHOWN) -> str:
-    hidden = len(names) - shown
-    return ", ".join(names[:shown]) + (f" and {hidden:,} more" if hidden > 0 else "")
+    return first_few(names, shown)

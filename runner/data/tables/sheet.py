@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import RequestError
+from ...phrases import first_few
 from .header import HEAD_ROWS, find_header, list_names, tidy_name
 from .limits import check_size
 
@@ -18,6 +19,7 @@ Row = tuple[int, list[str]]
 Texts = NDArray[Any]
 
 _CELLS_AT_ONCE = 20_000
+_ROWS_NAMED = 5
 
 
 @dataclass
@@ -45,9 +47,8 @@ def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def describe_rows(numbers: Sequence[int] | NDArray[np.int64]) -> str:
-    first = ", ".join(map(str, numbers[:5]))
-    hidden = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
-    return f"{'row' if len(numbers) == 1 else 'rows'} {first}{hidden}"
+    first = first_few([str(each) for each in numbers[:_ROWS_NAMED]], _ROWS_NAMED, len(numbers))
+    return f"{'row' if len(numbers) == 1 else 'rows'} {first}"
 
 
 def gather(rows: Iterable[Row], wanted: Sequence[str], delimiter: str | None) -> Sheet:
