@@ -7,7 +7,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from ..config.weights import IMAGENET, PUBLISHED_SUFFIXES, RUN_SUFFIX, locate_weights, slim_prefix
+from ..config.slim_checkpoints import slim_prefix
+from ..config.weights import IMAGENET, PUBLISHED_SUFFIXES, RUN_SUFFIX, locate_weights
 from ..contract import Array, DataSpec, Model
 from ..errors import RequestError
 from ..jobs.messages import Activity, Notice, Send
