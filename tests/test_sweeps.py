@@ -98,6 +98,7 @@ def test_a_search_outlives_failed_trials_and_names_the_best(tfrig):
     best = float(sweep.text("optimization_results.yaml").split("best_value:")[1])
     assert best == pytest.approx(min(losses))
     assert "best" in finished.stdout
+    assert "Error executing job" not in finished.output
 
 
 def test_an_objective_that_no_job_measures_is_told(tfrig):

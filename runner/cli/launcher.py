@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.config_loader import ConfigLoader
@@ -27,6 +28,20 @@ from .task import Task, objective_of
 
 class SweepStoppedError(Exception):
     """Ends a sweeper's loop after an interrupt, or after a failure under fail-fast."""
+
+
+class _QuietReturn(JobReturn):
+    """Hydra's own prints the overrides whenever a failure is read. The display has shown it."""
+
+    @property
+    def return_value(self) -> Any:
+        if self.status == JobStatus.FAILED:
+            raise self._return_value
+        return self._return_value
+
+    @return_value.setter
+    def return_value(self, value: Any) -> None:
+        self._return_value = value
 
 
 class PoolLauncher(Launcher):
@@ -69,7 +84,7 @@ class PoolLauncher(Launcher):
 
     def _job_return(self, config: DictConfig, job: Job, result: Result) -> JobReturn:
         overrides = list(config.hydra.overrides.task)
-        returned = JobReturn(
+        returned = _QuietReturn(
             overrides, config, config, str(job.folder), "tfrig", JobStatus.COMPLETED
         )
         try:
