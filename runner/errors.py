@@ -17,6 +17,11 @@ class TfrigError(Exception):
     def __str__(self) -> str:
         return f"{self.cause}\n{self.remedy}".rstrip()
 
+    @property
+    def errors(self) -> list["TfrigError"]:
+        """Itself, or each of those that it bundles."""
+        return [self]
+
 
 class JobError(TfrigError):
     """The request was sound, but the work failed."""
@@ -37,7 +42,10 @@ class RequestErrors(RequestError):  # noqa: N818 - it is several errors
     def __init__(self, errors: Sequence[TfrigError]) -> None:
         super().__init__("\n".join(map(str, errors)))
         self.args = (errors,)  # what unpickling passes to __init__
-        self.errors = list(errors)
+
+    @property
+    def errors(self) -> list[TfrigError]:
+        return list(self.args[0])
 
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:

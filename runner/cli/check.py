@@ -8,6 +8,7 @@ from ..config.uris import redact
 from ..errors import RequestError, RequestErrors, TfrigError
 from ..jobs.errand import run_errand
 from ..jobs.messages import Message, Notice
+from ..phrases import counted
 from .request import read_request
 from .terminal import say, show_error, show_json, warn
 
@@ -37,7 +38,7 @@ def main(arguments: list[str]) -> int:
     try:
         jobs, mistakes = read_request(arguments).checked_jobs()
     except RequestError as error:
-        jobs, mistakes = [], error.errors if isinstance(error, RequestErrors) else [error]
+        jobs, mistakes = [], error.errors
     if not as_json:
         show_error(RequestErrors(mistakes))
     checks = []
@@ -50,7 +51,7 @@ def main(arguments: list[str]) -> int:
         errors = [str(each) for each in mistakes]
         show_json({"ok": not problems, "errors": errors, "jobs": [asdict(each) for each in checks]})
     elif problems:
-        say(f"{problems} problem{'s' * (problems > 1)} would stop this.", "bold red")
+        say(f"{counted(problems, 'problem')} would stop this.", "bold red")
     else:
         say("Nothing would stop this.", "bold green")
     return RequestError.exit_code if problems else 0

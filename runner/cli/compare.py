@@ -10,6 +10,7 @@ from pathlib import Path
 from ..config.uris import OUTPUTS
 from ..errors import JobError, RequestError
 from ..invocation import command_line, short_path
+from ..phrases import counted
 from ..reports.comparison import CSV, HTML, JSON, Comparison
 from ..reports.comparison_table import columns_of, footnotes
 from ..reports.entrants import read_entrants
@@ -17,6 +18,7 @@ from ..runs.files import cannot_write
 from ..runs.index import find_run, jobs_of
 from ..runs.records import Record
 from ..tracking.links import DEFAULT_PORT, local_address, server_address, view_of
+from .help import RUN_HELP
 from .table import table_lines
 from .terminal import keeping_stdout_for_json, out, say, show_json, warn
 
@@ -27,9 +29,7 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="tfrig compare", description="Compare runs, or the jobs of past sweeps."
     )
-    parser.add_argument(
-        "runs", metavar="RUN", nargs="+", help="a folder, an MLflow id or its start, or latest"
-    )
+    parser.add_argument("runs", metavar="RUN", nargs="+", help=RUN_HELP)
     parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
     options = parser.parse_intermixed_args(arguments)
     chosen = list(dict.fromkeys(find_run(name, Path.cwd()) for name in options.runs))
@@ -61,7 +61,7 @@ def _conclude(chosen: Sequence[Path]) -> object:
         _show(comparison, legend=[])
         report = _save(comparison, chosen[0])
     else:
-        comparison = Comparison(f"{len(folders)} run{'s' * (len(folders) > 1)}", entrants)
+        comparison = Comparison(counted(len(folders), "run"), entrants)
         _show(comparison, legend=[f"#{run.number} {short_path(run.folder)}" for run in entrants])
         report = _save(comparison, _folder_for(folders))
     return comparison.as_json() | {"report": report, "link": _show_link(chosen)}

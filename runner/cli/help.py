@@ -1,10 +1,10 @@
 """`tfrig --help`. It reads only file names, so it answers at once."""
 
-from importlib import resources
-
+from ..config.groups import GROUPS, built_in_options
 from .main import COMMANDS
 
-_GROUPS = ("device", "session", "model", "data", "optimizer", "schedule", "experiment")
+RUN_HELP = "a folder, an MLflow id or its start, or latest"
+
 _TEXT = """\
 tfrig trains a TensorFlow model on the device you name, shows where every op really ran,
 and records the run in MLflow. `python run.py` and `tfrig` are the same program.
@@ -37,10 +37,8 @@ Flags:
 
 def help_text() -> str:
     groups = []
-    for group in _GROUPS:
-        files = (resources.files("tfrig.conf") / group).iterdir()
-        options = sorted(file.name.removesuffix(".yaml") for file in files)
+    for group in GROUPS:
         more = ", any gpuN or cpuN, gpu0+gpu1, gpus" if group == "device" else ""
-        groups.append(f"  {group:<12}{', '.join(options)}{more}")
+        groups.append(f"  {group:<12}{', '.join(built_in_options(group))}{more}")
     commands = [f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items()]
     return _TEXT.format(groups="\n".join(groups), commands="\n".join(commands))

@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 from ..config.composer import Composer, check
 from ..config.own import chosen_options, refuse_shadowed, shadow_error
 from ..config.schema import Config
-from ..errors import RequestError, RequestErrors, TfrigError, nearest
+from ..errors import RequestError, TfrigError, nearest
 from .main import COMMANDS
 from .terminal import warn
 
@@ -73,8 +73,7 @@ class Request:
                 config = check(composed, overrides, Path.cwd(), self.composer.config_dirs)
                 valid.append((overrides, config))
             except RequestError as error:
-                each = error.errors if isinstance(error, RequestErrors) else [error]
-                errors |= {str(mistake): mistake for mistake in each}
+                errors |= {str(mistake): mistake for mistake in error.errors}
         return valid, list(errors.values())
 
 

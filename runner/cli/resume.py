@@ -20,6 +20,7 @@ from ..runs.records import Record, Result
 from ..runs.resuming import changed_keys, require_same_experiment
 from .display import Display
 from .following import follow_chief
+from .help import RUN_HELP
 from .running import cluster_for, refuse_missing_devices, run_alone, running_sweep
 from .summary import show_result_json
 from .terminal import say, warn
@@ -31,7 +32,7 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="tfrig resume", description="Continue a run, or a sweep's unfinished jobs."
     )
-    parser.add_argument("run", metavar="RUN", help="a folder, an MLflow id or its start, or latest")
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
     parser.add_argument("overrides", nargs="*", help="such as device=cpu or train.steps=2000")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = parser.parse_intermixed_args(arguments)

@@ -8,7 +8,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from ..config.composer import check
-from ..config.overrides import GROUPS, split_override
+from ..config.groups import GROUPS
+from ..config.overrides import split_override
 from ..config.uris import redact
 from ..errors import JobError, RequestError, suggest
 from ..jobs.job import Job

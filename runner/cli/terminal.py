@@ -8,7 +8,7 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from ..errors import RequestErrors, TfrigError
+from ..errors import TfrigError
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -30,7 +30,7 @@ def warn(message: str) -> None:
 
 
 def show_error(error: TfrigError) -> None:
-    for each in error.errors if isinstance(error, RequestErrors) else [error]:
+    for each in error.errors:
         _complain("Error: ", "bold red", str(each))
 
 

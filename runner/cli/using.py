@@ -14,12 +14,13 @@ from ..jobs.errand import run_errand
 from ..jobs.messages import Activity, Message, Notice
 from ..jobs.process import warm_up
 from ..runs.trained import Trained, find_trained
+from .help import RUN_HELP
 from .terminal import err, plain, warn
 
 
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"tfrig {command}", description=description)
-    parser.add_argument("run", metavar="RUN", help="a folder, an MLflow id or its start, or latest")
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
     parser.add_argument(
         "--best", action="store_true", help="use the checkpoint that was best by train.monitor"
     )

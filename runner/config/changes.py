@@ -10,7 +10,8 @@ from omegaconf import OmegaConf
 
 from ..errors import RequestError
 from .composer import Composer, settle_length
-from .overrides import GROUPS, split_override
+from .groups import GROUPS
+from .overrides import split_override
 from .own import with_code_folders
 from .schema import Config
 from .validation import validate

@@ -19,7 +19,8 @@ from yaml import YAMLError
 
 from ..devices.names import canonical_request
 from ..errors import RequestError, suggest
-from .overrides import GROUPS, normalize, split_override
+from .groups import GROUPS
+from .overrides import normalize, split_override
 from .own import shadowed_files, with_code_folders
 from .schema import Config, higher_is_better
 from .section import existing

@@ -1,12 +1,11 @@
 """Users' own YAML files and code."""
 
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from ..errors import RequestError
-from .overrides import GROUPS
+from .groups import GROUPS, built_in_options
 
 
 def is_built_in(target: object) -> bool:
@@ -31,8 +30,8 @@ def shadowed_files(config_dir: Path) -> dict[str, Path]:
     shadowed = {}
     for group in GROUPS:
         for file in sorted((config_dir / group).glob("*.yaml")):
-            built_in = resources.files("tfrig.conf") / group / file.name
-            if built_in.is_file() and built_in.read_bytes() != file.read_bytes():
+            built_in = built_in_options(group).get(file.stem)
+            if built_in and built_in.read_bytes() != file.read_bytes():
                 shadowed[f"{group}={file.stem}"] = file
     return shadowed
 

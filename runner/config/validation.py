@@ -1,7 +1,6 @@
 """Turns plain values into a `Config`, or into every mistake in them, each with its remedy."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from ..errors import RequestError, RequestErrors, nearest
 from .components import OPTIONS_BY_TARGET
-from .overrides import GROUPS
+from .groups import GROUPS, built_in_options
 from .schema import Config, flatten
 from .uris import choose_store, redact
 
@@ -117,10 +116,9 @@ def _key_remedy(key: str, known: Sequence[str]) -> str:
 def _options_with(section: str, name: str) -> list[str]:
     """The built-in options of a group that do have a key."""
     owners = []
-    folder = resources.files("tfrig.conf") / section
     if section in ("model", "data", "optimizer", "schedule"):
-        for file in sorted(folder.iterdir(), key=lambda file: file.name):
+        for option, file in built_in_options(section).items():
             content = yaml.safe_load(file.read_text(encoding="utf-8"))
             if name in content.get(section, content):
-                owners.append(f"{section}={file.name.removesuffix('.yaml')}")
+                owners.append(f"{section}={option}")
     return owners
