@@ -13,7 +13,7 @@ from ..contract import Array, Data, Split
 from ..data.feeds import EvaluationFeed
 from ..data.images.decoding import readable_name
 from ..devices.layout import Layout
-from ..jobs.messages import Accepted, Activity, JobRequest, Loaded, Notice, Outcome, Placed, Send
+from ..jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Placed, Send
 from ..reports.class_scores import class_metrics, top_k_accuracies, write_class_scores
 from ..reports.confusion import confusion_matrix, write_confusion
 from ..reports.fit import write_fit
@@ -25,15 +25,12 @@ from ..runs.journal import Journal
 from ..runs.records import Record
 from ..runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, takes_pictures
 from . import verdicts
-from .evaluation import Evaluator
+from .evaluation import Evaluator, evaluation_feed
 from .failures import reporting_failure
 from .matching import matched
 from .restoring import build_pinned, load_weights, placed_by
 from .strictness import enforce_placement
-from .tracing import PlacementReader
-from .workbench import Workbench, load_model_and_data, workbench
-
-_LARGEST_BATCH = 256  # as in training, so that its metrics come out again to the last digit
+from .workbench import Workbench, describe_data, load_model_and_data, workbench
 
 
 @reporting_failure
@@ -46,14 +43,14 @@ def evaluate(request: JobRequest, send: Send) -> Outcome:
         model, data = load_model_and_data(request, send, checkpoint.spec)
         data = matched(data, checkpoint.spec)
         split, session = data.validation, bench.session
-        send(Loaded(_describe(data, request)))
+        send(describe_data(request, data, validation=split))
         for text in _caveats(data, checkpoint, request.config.data, saved_values(source)["data"]):
             send(Notice(text, is_warning=True))
         send(Activity("building the model"))
         layout, train = request.layout.with_head(model.head_scopes), request.config.train
         at_once = len(split) if train.batch_size == "all" else train.batch_size // train.accumulate
         with session.graph.as_default():
-            feed = EvaluationFeed(data, min(max(1, at_once), _LARGEST_BATCH))
+            feed = evaluation_feed(data, at_once)
             with placed_by(session.graph, layout):
                 network = build_pinned(model, data.spec, layout)
                 evaluator = Evaluator(model, network, data, feed)
@@ -91,9 +88,7 @@ def _caveats(
 def _prove_placement(
     request: JobRequest, bench: Workbench, layout: Layout, trace: Any, step: int, send: Send
 ) -> dict[str, float]:
-    reader = PlacementReader(bench.session.graph, layout, bench.missing, bench.cluster_dumps)
-    placement = reader.read(trace)
-    use = verdicts.device_use(placement, layout, bench.missing)
+    placement, use = bench.read_placement(trace, layout)
     write_placement(request.folder, placement, use, None)
     send(Placed(step, use))
     verdicts.judge(placement, request.config.device, bench.missing, send)
@@ -135,9 +130,3 @@ def _seen(session: Any, feed: EvaluationFeed, data: Data, split: Split) -> list[
     if not (takes_pictures(data.spec) and len(split)):
         return []
     return [x for call in feed.calls(session, split) for x in session.run(feed.inputs, call)]
-
-
-def _describe(data: Data, request: JobRequest) -> dict[str, Any]:
-    source = request.config.data.get("path") or request.config.data["_target_"]
-    profile = {"validation": len(data.validation)}
-    return {"source": str(source), "fingerprint": data.fingerprint, "profile": profile}

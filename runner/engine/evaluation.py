@@ -11,11 +11,18 @@ from ..contract import Array, Data, Model, Network, Split, Tensor
 from ..data.feeds import EvaluationFeed
 from .conformance import checked_metrics, checked_predictions, per_example
 
+_LARGEST_BATCH = 256
+
 
 @dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, float]
     predictions: dict[str, Array]  # what the model's `predict` gave, an example to a row
+
+
+def evaluation_feed(data: Data, examples_at_once: int) -> EvaluationFeed:
+    """The same in training and in `tfrig evaluate`, so that their metrics agree to the digit."""
+    return EvaluationFeed(data, min(max(1, examples_at_once), _LARGEST_BATCH))
 
 
 class Evaluator:

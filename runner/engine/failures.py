@@ -83,18 +83,16 @@ def translate(error_type: str, message: str, config: Config) -> TfrigError | Non
 def out_of_memory(config: Config) -> JobError:
     batch_size, fraction = config.train.batch_size, config.session.per_process_gpu_memory_fraction
     cap = f"a cap of {fraction:.0%} of the card's memory" if fraction else "no memory cap"
-    smaller = 1024 if batch_size == "all" else batch_size // 2
-    remedies = [
-        *([f"train.batch_size={smaller}"] if smaller else []),
-        *(
-            [f"train.accumulate={2 * config.train.accumulate}, which keeps the batch"]
-            if smaller
-            else []
-        ),
-        *(["a higher session.per_process_gpu_memory_fraction"] if fraction else []),
-        *(["a smaller data.image_size"] if "image_size" in config.data else []),
-        *(["session=fast"] if config.session.precision == "float32" else []),
-    ]
+    remedies = []
+    if smaller := 1024 if batch_size == "all" else batch_size // 2:
+        remedies.append(f"train.batch_size={smaller}")
+        remedies.append(f"train.accumulate={2 * config.train.accumulate}, which keeps the batch")
+    if fraction:
+        remedies.append("a higher session.per_process_gpu_memory_fraction")
+    if "image_size" in config.data:
+        remedies.append("a smaller data.image_size")
+    if config.session.precision == "float32":
+        remedies.append("session=fast")
     return JobError(
         f"Out of memory, with train.batch_size={batch_size} and {cap}.",
         f"Try {', or '.join(remedies or ['a smaller model'])}. "

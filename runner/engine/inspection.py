@@ -13,7 +13,6 @@ from ..runs.records import DeviceUse
 from . import verdicts
 from .lockstep import merge_placements
 from .profiling import chrome_trace, op_times
-from .tracing import PlacementReader
 from .trainer import Call, Trainer
 from .workbench import Workbench
 
@@ -48,10 +47,8 @@ class Inspector:
     def _trace(self, step: int) -> Call:
         self._send(Activity("compiling the first step"))
         call = self._trainer.advance(step, 1, tf.compat.v1.RunOptions(output_partition_graphs=True))
-        bench, layout, began = self._bench, self._trainer.layout, time.perf_counter()
-        reader = PlacementReader(bench.session.graph, layout, bench.missing, bench.cluster_dumps)
-        placement = reader.read(call.trace)
-        use = verdicts.device_use(placement, layout, bench.missing)
+        bench, began = self._bench, time.perf_counter()
+        placement, use = bench.read_placement(call.trace, self._trainer.layout)
         if team := bench.distribution.team:
             placement, use = merge_placements(team, placement, use)
         self._placement, self._use = placement, use

@@ -22,12 +22,8 @@ class Team:
 
     def __init__(self, cluster: Cluster, session: Any) -> None:
         self.index, self.is_chief = cluster.index, cluster.is_chief
-        self._chief, self._size, self._session = (
-            cluster.addresses[0],
-            len(cluster.addresses),
-            session,
-        )
-        self._exchanges = 0
+        self._chief, self._size = cluster.addresses[0], len(cluster.addresses)
+        self._session, self._exchanges = session, 0
         with session.graph.as_default(), on_host():
             self._words = tf.compat.v1.placeholder(tf.int64, (None,))
             self._key = tf.compat.v1.placeholder(tf.int32, ())

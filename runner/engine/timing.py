@@ -16,6 +16,7 @@ class Timing:
         self._batch_size = batch_size
         self._first_call_seconds: float | None = None
         self._calls: list[tuple[int, float]] = []
+        # Running totals, since a long run makes millions of calls and reports after each.
         self._steps = 0
         self._seconds = self._input_wait_seconds = self._earlier_stages_seconds = 0.0
 

@@ -16,13 +16,11 @@ from ..scopes import in_any_scope, require_matches
 from . import variables
 from .averages import MovingAverages
 from .distribution import Distribution
-from .evaluation import Evaluation, Evaluator
+from .evaluation import Evaluation, Evaluator, evaluation_feed
 from .feature_cache import FeatureCache
 from .plan import ALL_LAYERS, Stage, make_plan
 from .restoring import build_pinned, placed_by
 from .steps import Parts, TrainSteps
-
-_LARGEST_EVALUATION_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -129,7 +127,7 @@ class Trainer:
 
     def _build(self, request: JobRequest) -> None:
         graph, model, data, train = self.session.graph, self.model, self.data, self._config.train
-        feed = EvaluationFeed(data, min(self.plan.examples_at_once, _LARGEST_EVALUATION_BATCH))
+        feed = evaluation_feed(data, self.plan.examples_at_once)
         with placed_by(graph, self.layout):
             with self._replicas.scope():
                 self.network = build_pinned(model, data.spec, self.layout)
@@ -153,22 +151,13 @@ class Trainer:
 
     def _steps(self, stage: Stage, forward: Callable[..., Any], data: Data) -> TrainSteps:
         config, size, replicas = self._config, self.plan.batch_size, self._replicas
+        model, network, averages = self.model, self.network, self._averages
         feed = training_feed(data, size, replicas.own_rows(size), config.seed)
         # The whole loop as one XLA program, which can live on one device only.
         is_plain = len(self.layout.devices) == replicas.count == config.train.accumulate == 1
-        wanted = self.model.compiles_well and config.session.jit is not False
+        wanted = model.compiles_well and config.session.jit is not False
         compiled = wanted and is_plain and feed.compilable
-        parts = Parts(
-            config,
-            self.model,
-            self.network,
-            forward,
-            feed,
-            size,
-            self._averages,
-            replicas,
-            compiled,
-        )
+        parts = Parts(config, model, network, forward, feed, size, averages, replicas, compiled)
         with placed_by(self.session.graph, self.layout), replicas.scope():
             return TrainSteps(parts, stage, self.trainable_in(stage), self.in_training_mode(stage))
 
@@ -193,11 +182,11 @@ class Trainer:
 
     def _require_metrics(self) -> None:
         names, config = self.evaluator.metric_names, self._config
-        for key, metric in {
-            "train.monitor": config.train.monitor,
-            "objective": config.objective,
-        }.items():
-            if metric not in names and (key == "train.monitor" or metric.startswith("eval/")):
+        wanted = {"train.monitor": config.train.monitor}
+        if config.objective.startswith("eval/"):  # any other is known only when the run ends
+            wanted["objective"] = config.objective
+        for key, metric in wanted.items():
+            if metric not in names:
                 raise RequestError(
                     f"{key}: this model has no metric {metric}.", suggest(metric, names)
                 )

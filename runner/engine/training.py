@@ -3,13 +3,11 @@
 import math
 import signal
 import threading
-from collections import Counter
 from typing import Any
 
-from ..contract import Data
 from ..errors import RequestError
 from ..jobs.interrupts import ending_signals
-from ..jobs.messages import Accepted, Activity, JobRequest, Loaded, Notice, Outcome, Send
+from ..jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send
 from ..runs.checkpoints import Checkpoint, checkpoint_name, newest_checkpoint, read_checkpoint
 from ..runs.journal import Journal
 from . import lockstep
@@ -20,7 +18,7 @@ from .inspection import Inspector
 from .loop import Loop
 from .strictness import enforce_placement
 from .trainer import Trainer
-from .workbench import Workbench, load_model_and_data, workbench
+from .workbench import Workbench, describe_data, load_model_and_data, workbench
 
 
 @reporting_failure
@@ -64,7 +62,7 @@ def follow(request: JobRequest, send: Send) -> Outcome:
 
 def _build(request: JobRequest, bench: Workbench, send: Send) -> tuple[Trainer, Inspector]:
     model, data = load_model_and_data(request, send)
-    send(Loaded(_describe(data, request)))
+    send(describe_data(request, data, train=data.train, validation=data.validation))
     send(Activity("building the model"))
     trainer = Trainer(request, bench.distribution, model, data)
     enforce_placement(bench.distribution)
@@ -153,13 +151,3 @@ def _finish(
         checkpoint=checkpoint_name(reported_step),
         best_checkpoint=best,
     )
-
-
-def _describe(data: Data, request: JobRequest) -> dict[str, Any]:
-    profile: dict[str, Any] = {"train": len(data.train), "validation": len(data.validation)}
-    for name, split in (("train", data.train), ("validation", data.validation)):
-        if classes := data.spec.class_names:
-            counts = Counter(split.targets.tolist())
-            profile[f"{name}_classes"] = {each: counts[n] for n, each in enumerate(classes)}
-    source = request.config.data.get("path") or request.config.data["_target_"]
-    return {"source": str(source), "fingerprint": data.fingerprint, "profile": profile}

@@ -2,20 +2,26 @@
 
 import contextlib
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..config.schema import Config
-from ..contract import Data, DataSource, DataSpec, LoadContext, Model
+from ..contract import Data, DataSource, DataSpec, LoadContext, Model, Split
 from ..devices.absence import fallback_warning, refusal, why_absent
+from ..devices.layout import Layout
 from ..devices.names import HOST, Device
-from ..jobs.messages import Activity, JobRequest, Notice, Send
+from ..jobs.messages import Activity, JobRequest, Loaded, Notice, Send
 from ..runs.files import write_text
+from ..runs.placement import Placement
+from ..runs.records import DeviceUse
 from . import session as sessions
 from .conformance import create, load_data
 from .distribution import Distribution
+from .tracing import PlacementReader
+from .verdicts import device_use
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,12 @@ class Workbench:
     @property
     def session(self) -> Any:
         return self.distribution.session
+
+    def read_placement(self, trace: Any, layout: Layout) -> tuple[Placement, DeviceUse]:
+        """Of this process's share of a traced call."""
+        reader = PlacementReader(self.session.graph, layout, self.missing, self.cluster_dumps)
+        placement = reader.read(trace)
+        return placement, device_use(placement, layout, self.missing)
 
 
 @contextlib.contextmanager
@@ -76,3 +88,14 @@ def load_model_and_data(
     for text in data.warnings:
         send(Notice(text, is_warning=True))
     return model, data
+
+
+def describe_data(request: JobRequest, data: Data, **splits: Split) -> Loaded:
+    """For MLflow: where the data is from, and what these splits of it hold."""
+    profile: dict[str, Any] = {name: len(split) for name, split in splits.items()}
+    if classes := data.spec.class_names:
+        for name, split in splits.items():
+            counts = Counter(split.targets.tolist())
+            profile[f"{name}_classes"] = {each: counts[n] for n, each in enumerate(classes)}
+    source = request.config.data.get("path") or request.config.data["_target_"]
+    return Loaded({"source": str(source), "fingerprint": data.fingerprint, "profile": profile})
