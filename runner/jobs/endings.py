@@ -1,7 +1,6 @@
 """Endings that a job could not report itself."""
 
 import contextlib
-import signal
 import time
 from pathlib import Path
 
@@ -11,13 +10,13 @@ from ..runs.folder import LOG, holding
 from ..runs.index import known_runs, run_id_of
 from ..runs.journal import read_curve
 from ..runs.records import DeviceUse, Record, Result
+from .interrupts import signal_name
 
 
 def explain_death(exit_code: int, folder: Path, config: Config) -> str:
     if exit_code >= 0:
         return f"The job's process exited with code {exit_code}, unfinished.\nSee {folder / LOG}."
-    name = signal.Signals(-exit_code).name if -exit_code in set(signal.Signals) else -exit_code
-    if name == "SIGKILL":
+    if (name := signal_name(-exit_code)) == "SIGKILL":
         return (
             "The job's process was killed (SIGKILL), by a person or for want of memory.\n"
             f"If it was memory, lower train.batch_size from {config.train.batch_size}."
@@ -43,9 +42,8 @@ def close_abandoned_runs(cwd: Path) -> list[Path]:
             with contextlib.suppress(TfrigError), holding(folder, patience_seconds=0):
                 record = Record.read(folder)  # it may have ended since it was listed
                 if record.status == "running":
-                    end_run(
-                        folder, record, Result.read_if_present(folder) or _vanished(folder, record)
-                    )
+                    result = Result.read_if_present(folder) or _vanished(folder, record)
+                    end_run(folder, record, result)
                     closed.append(folder)
     return closed
 

@@ -44,10 +44,9 @@ def run_errand(
             if interrupts and interrupts.signal:
                 return Outcome("interrupted")
             cause = explain_death(process.wait(), folder, config).splitlines()[0]
-            last_lines = (
-                (folder / LOG).read_text(errors="replace").splitlines()[-_LOG_LINES_QUOTED:]
-            )
-            return Outcome("failed", error="\n".join([cause, *last_lines]), exit_code=1)
+            log = (folder / LOG).read_text(errors="replace").splitlines()
+            error = "\n".join([cause, *log[-_LOG_LINES_QUOTED:]])
+            return Outcome("failed", error=error, exit_code=1)
         except BaseException:
             process.kill()
             raise

@@ -25,6 +25,10 @@ class Interrupts:
 _interrupts = Interrupts()
 
 
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
 def ending_signals() -> list[signal.Signals]:
     """SIGTERM, and the hang-up of a closed terminal unless `nohup` has turned that off."""
     hang_up = getattr(signal, "SIGHUP", None)

@@ -47,20 +47,9 @@ class Pool:
                 while waiting and not interrupts.signal and not self._is_failing_fast:
                     for n, job in list(waiting.items()):
                         if layout := self._free_layout(job, facts[n]):
-                            cores = max(1, facts[n].usable_cores // width)
-                            request = JobRequest(
-                                job.config,
-                                job.folder,
-                                facts[n],
-                                layout,
-                                cores,
-                                job.command,
-                                cluster=job.cluster,
-                            )
-                            lease = self._lease(layout)
-                            started[n] = threads.submit(
-                                self._see_through, job, request, lease, interrupts
-                            )
+                            request = _request(job, facts[n], layout, width)
+                            work = job, request, self._lease(layout), interrupts
+                            started[n] = threads.submit(self._see_through, *work)
                             del waiting[n]
                     self._changed.wait(0.2)  # signal handlers cannot notify
             return [
@@ -126,6 +115,11 @@ class Pool:
         if lease in self._leases:
             self._leases.remove(lease)
         self._changed.notify_all()
+
+
+def _request(job: Job, facts: MachineFacts, layout: Layout, jobs_at_once: int) -> JobRequest:
+    cores = max(1, facts.usable_cores // jobs_at_once)
+    return JobRequest(job.config, job.folder, facts, layout, cores, job.command, {}, job.cluster)
 
 
 def _never_started(job: Job, interrupts: Interrupts) -> Result:

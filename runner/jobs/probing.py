@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import re
-import signal
 import tempfile
 import threading
 import time
@@ -16,6 +15,7 @@ from ..devices.facts import MachineFacts, Probe
 from ..devices.names import HOST, XLA_CPU, Device
 from ..devices.selection import assign
 from ..devices.visibility import visible_slots
+from .interrupts import signal_name
 from .process import JobProcess
 
 LISTING_STEPS = ("import", "find")
@@ -109,7 +109,6 @@ def _await_step(
 
 def _cause_of_death(exit_code: int, output: str) -> str:
     if exit_code < 0:
-        names = {each.value: each.name for each in signal.Signals}
-        return f"the process was killed by {names.get(-exit_code, f'signal {-exit_code}')}"
+        return f"the process was killed by {signal_name(-exit_code)}"
     raised = _PYTHON_ERROR.findall(output)
     return raised[-1] if raised else f"the process exited with code {exit_code}"

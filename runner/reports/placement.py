@@ -11,6 +11,7 @@ from ..runs.records import DeviceUse
 from ..scopes import in_scope
 from .pages import write_page
 
+_COLUMNS = ("op", "type", "requested", "actual", "role", "inside", "bytes", "reason")
 _LAYER_DEPTH = 2
 _SLOWEST_SHOWN = 25
 
@@ -29,32 +30,8 @@ def write_placement(
     folder: Path, placement: Placement, use: DeviceUse, input_wait_share: float | None
 ) -> None:
     microseconds = {time.name: round(time.microseconds) for time in placement.times}
-    header = [
-        "op",
-        "type",
-        "requested",
-        "actual",
-        "role",
-        "inside",
-        "bytes",
-        "reason",
-        "microseconds",
-    ]
-    rows = [
-        [
-            op.name,
-            op.type,
-            op.requested,
-            op.actual,
-            op.role,
-            op.inside,
-            op.size_bytes or "",
-            op.reason,
-            microseconds.get(op.name, ""),
-        ]
-        for op in placement.ops
-    ]
-    write_csv(folder / "placement.csv", [header, *rows])
+    rows = [[*_cells(op), microseconds.get(op.name, "")] for op in placement.ops]
+    write_csv(folder / "placement.csv", [[*_COLUMNS, "microseconds"], *rows])
     moved_by_reason: defaultdict[str, list[PlacedOp]] = defaultdict(list)
     for op in placement.moved:
         moved_by_reason[op.reason].append(op)
@@ -73,6 +50,11 @@ def write_placement(
         slowest_types=by_type.most_common(_SLOWEST_SHOWN),
         input_wait_share=input_wait_share,
     )
+
+
+def _cells(op: PlacedOp) -> list[object]:
+    size = op.size_bytes or ""
+    return [op.name, op.type, op.requested, op.actual, op.role, op.inside, size, op.reason]
 
 
 def _tally(ops: Iterable[PlacedOp], group_of: Callable[[PlacedOp], str]) -> list[Tally]:
