@@ -8,11 +8,11 @@ from pathlib import Path
 def bind_checkout() -> None:
     """Makes `import tfrig` mean this checkout, even where another copy is installed."""
     root = Path(__file__).resolve().parent
+    folders = [str(root / "runner"), str(root)]  # the root provides tfrig.models and tfrig.conf
+    if getattr(sys.modules.get("tfrig"), "__path__", None) == folders:
+        return
     spec = importlib.util.spec_from_file_location(
-        "tfrig",
-        root / "runner" / "__init__.py",
-        # The root provides tfrig.models and tfrig.conf.
-        submodule_search_locations=[str(root / "runner"), str(root)],
+        "tfrig", root / "runner" / "__init__.py", submodule_search_locations=folders
     )
     assert spec is not None
     assert spec.loader is not None

@@ -77,7 +77,7 @@ def test_two_jobs_never_share_one_device(tfrig):
 
 
 def test_jobs_are_spawned_where_nothing_can_be_forked(tfrig, monkeypatch):
-    monkeypatch.setattr(process, "_fork_server_output", lambda: None)
+    monkeypatch.setattr(process, "fork_server_output", lambda: None)
     assert tfrig.train(SHORT).result["status"] == "finished"
 
 

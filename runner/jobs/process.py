@@ -7,34 +7,25 @@ and initialised nothing, makes a new one cheap.
 
 import contextlib
 import faulthandler
-import functools
 import gc
 import multiprocessing
 import os
 import pkgutil
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import psutil
 
+from .fork_server import fork_server_output
 from .interrupts import Interrupts
 
 Send = Callable[[Any], None]
 
-_PRELOADED = [
-    "tensorflow",
-    "keras",
-    "matplotlib.figure",
-    "matplotlib.backends.backend_agg",
-    "jinja2",
-    "pydantic.main",
-]
 _starting = threading.Lock()
 
 
@@ -90,37 +81,11 @@ class JobProcess:
 def warm_up() -> None:
     """Starts importing TensorFlow in the background, so that the caller can do other work."""
     with _starting:
-        _fork_server_output()
-
-
-@functools.cache
-def _fork_server_output() -> IO[bytes] | None:
-    """Starts the fork server and returns what it prints into; None where forking is unsafe."""
-    # Read at import. TensorFlow's log goes to a file, where nothing needs to be hidden.
-    os.environ.update(KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="0")
-    # Children adopt the default method, and would not know a launcher's own (joblib's "loky").
-    multiprocessing.set_start_method("spawn", force=True)
-    # macOS has fork, but its system libraries crash in a forked child.
-    if sys.platform != "linux":
-        return None
-    from multiprocessing import forkserver
-
-    output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - it lives as long as the server
-    forkserver.set_forkserver_preload(_PRELOADED)
-    terminal = os.dup(2)
-    try:
-        os.dup2(output.fileno(), 2)
-        forkserver.ensure_running()
-    except OSError:
-        return None
-    finally:
-        os.dup2(terminal, 2)
-        os.close(terminal)
-    return output
+        fork_server_output()
 
 
 def _start(arguments: tuple[Any, ...], log: Path) -> Any:
-    if output := _fork_server_output():
+    if output := fork_server_output():
         forked = multiprocessing.get_context("forkserver").Process(target=_main, args=arguments)
         # If importing TensorFlow killed the server, a spawned process will log the reason.
         with contextlib.suppress(OSError, EOFError):

@@ -1,0 +1,1 @@
+"""Holds one module, which the fork server imports by its bare name."""
