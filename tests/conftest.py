@@ -1,5 +1,6 @@
 """Fixtures that drive the real program: real processes, TensorFlow and an MLflow store."""
 
+import gc
 import os
 import shutil
 import sys
@@ -21,6 +22,10 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason=f"needs a GPU: {obstacle.cause}"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection goes through all of TensorFlow and MLflow
 
 
 @pytest.fixture(scope="session", autouse=True)

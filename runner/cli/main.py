@@ -1,5 +1,7 @@
 """The entry point: a first word that names a command selects it, and anything else trains."""
 
+import atexit
+import gc
 import importlib
 import io
 import signal
@@ -29,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "train"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show "→"
+    atexit.register(gc.freeze)  # or Python spends a second collecting MLflow's objects
     try:
         module = importlib.import_module(f".{command.replace('-', '_')}", __package__)
         return int(module.main(arguments))
