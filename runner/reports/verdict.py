@@ -120,6 +120,12 @@ def _why_nothing(rows: Sequence[Row]) -> str:
     sound = [row for row in rows if row.first.speaks_for_its_device]
     if len(sound) > 1:
         return "Too little is alike in these runs to rank them."
+    if sound and (final := sound[0].final) and final.spread is not None:
+        return (
+            f"Over {len(sound[0].runs)} seeds, {sound[0].first.objective} is {figure(final.mean)} "
+            f"with a standard deviation of {final.spread:.2g}. There is no other setting to "
+            "compare it with."
+        )
     if sound:
         return f"There is nothing to compare {sound[0].label} with."
     return "No run finished on the device that it asked for, so none is ranked."

@@ -140,6 +140,11 @@ def test_batch_sizes_are_compared_for_speed_but_need_not_agree():
     assert found.keys() == {"best", "fastest"}
 
 
+def test_seeds_alone_give_their_mean_and_spread():
+    text = verdict(*seeds("cpu:0", [1, 2, 3], [400, 400, 400]))["nothing_to_compare"]
+    assert "Over 3 seeds, eval/loss is 2 with a standard deviation of 1." in text
+
+
 def test_other_data_is_not_ranked():
     runs = [run("cpu:0", loss=n, config={"data.path": f"{n}.csv"}) for n in (1, 2)]
     assert verdict(*runs).keys() == {"nothing_to_compare"}
