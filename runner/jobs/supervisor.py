@@ -131,7 +131,8 @@ class Supervisor:
         usage = UsageSampler(process.pid, self._request.layout, self._request.facts.usable_cores)
         while True:
             if process.pass_on(self._interrupts):
-                self._observer.heard(self._job, Notice("Stopping. Ctrl-C again does not save."))
+                hint = " Ctrl-C again does not save." * (self._interrupts.signal == signal.SIGINT)
+                self._observer.heard(self._job, Notice(f"Stopping.{hint}"))
             try:
                 message = process.receive(_POLL_SECONDS)
             except TimeoutError:
