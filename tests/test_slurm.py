@@ -63,7 +63,7 @@ def test_all_gpus_needs_a_number_and_sqlite_draws_a_warning(capsys):
 
 def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_store):
     port = free_port()
-    settings = ("device=cpu1", "train.steps=1000,12000000", "train.eval_every=0")
+    settings = ("device=cpu1", "train.steps=1000,6000000", "train.eval_every=0")
     with tracking_server(empty_store, tfrig.folder / "server", port) as client:
         sweep = tfrig.start(*ON_SLURM, *settings, f"tracking.uri=http://127.0.0.1:{port}")
         read_until(sweep, "Submitting")
@@ -76,7 +76,8 @@ def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_stor
             wait_until(lambda: slurm("squeue", "-h", "-o%T", "-j", job_id) == "PENDING")
             assert Record.read(long.folder).status == "interrupted"
             assert long.result["checkpoint"]
-            slurm("scontrol", "update", f"JobId={job_id}", "StartTime=now")
+            # Slurm would wait two minutes, and kills a job that restarts in the second it ended.
+            slurm("scontrol", "update", f"JobId={job_id}", "StartTime=now+2")
         output = sweep.stdout.read()
         assert sweep.wait() == 0, output
         assert output.count("finished") == 2  # the table's rows
@@ -85,7 +86,7 @@ def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_stor
             assert tracked.info.status == "FINISHED"
             assert tracked.data.tags["mlflow.parentRunId"] == tfrig.latest.run_id
         curve = client.get_metric_history(long.run_id, "train/loss")
-        assert sorted(point.step for point in curve) == list(range(120_000, 12_000_001, 120_000))
+        assert sorted(point.step for point in curve) == list(range(60_000, 6_000_001, 60_000))
     logs = "".join(log.read_text() for log in tfrig.latest.folder.glob(".submitit/*/*.out"))
     assert logs.count("Going on from the checkpoint") == 2
 
