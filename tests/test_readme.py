@@ -17,7 +17,7 @@ MAKE, TOUR = (
 )
 # Added where a command would train for minutes.
 SHORTER = {
-    "model=inception_v3": ["train.steps=1", "train.batch_size=8", "data.validation_fraction=0.02"],
+    "model=inception_v3": ["train.steps=1", "train.trainable=head", "data.validation_fraction=.02"],
     "experiment=finetune": ["data.image_size=32"],
 }
 
