@@ -8,6 +8,7 @@ from ..contract import Array, DataSpec, Split
 from .figures import drawing, font_warning, save_png
 
 _MOST_POINTS = 2000
+_MARGINS = {"left": 0.16, "right": 0.97, "bottom": 0.1, "top": 0.95, "hspace": 0.12}
 
 
 def write_fit(folder: Path, spec: DataSpec, split: Split, predicted: Array) -> str | None:
@@ -18,7 +19,8 @@ def write_fit(folder: Path, spec: DataSpec, split: Split, predicted: Array) -> s
     shown = np.argsort(x)[np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS)).astype(int)]
     x, targets, predicted = x[shown], split.targets[shown], predicted[shown]
     with drawing(labels, height=5.5) as figure:
-        fit, residuals = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+        figure.set_layout_engine("none")  # fitting the margins would take as long as drawing
+        fit, residuals = figure.subplots(2, sharex=True, height_ratios=[3, 1], gridspec_kw=_MARGINS)
         fit.plot(x, targets, ".", alpha=0.5, label="validation data")
         fit.plot(x, predicted, linewidth=1.2, label="model")
         fit.set_ylabel(spec.target_name)
