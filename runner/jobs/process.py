@@ -7,7 +7,6 @@ and initialised nothing, makes a new one cheap.
 
 import contextlib
 import faulthandler
-import gc
 import multiprocessing
 import os
 import pkgutil
@@ -102,8 +101,6 @@ def _start(arguments: tuple[Any, ...], log: Path) -> Any:
 def _main(
     target: str, argument: object, sender: Connection, log: Path, environment: Mapping[str, str]
 ) -> None:
-    # A collection would go through all of TensorFlow's objects, and copy every page that holds one.
-    gc.freeze()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.environ.clear()
@@ -112,6 +109,7 @@ def _main(
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     faulthandler.enable()
+    pkgutil.resolve_name("tfrig.engine.preloading.tfrig_preload:import_libraries")()
     pkgutil.resolve_name(target)(argument, sender.send)
     # Tearing down a large graph takes seconds and saves nothing.
     with contextlib.suppress(OSError):

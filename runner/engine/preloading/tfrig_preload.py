@@ -1,7 +1,7 @@
-"""Imports, once in the fork server, what every job needs. It must initialise no device.
+"""Imports what every job needs, as quickly as can be. It must initialise no device.
 
-The server starts as a bare interpreter, in which `tfrig` may mean another copy or nothing. So this
-module is found through PYTHONPATH, and binds the launcher's own copy.
+The fork server starts as a bare interpreter, in which `tfrig` may mean another copy or nothing.
+So it finds this module through PYTHONPATH, and the module binds the launcher's own copy.
 """
 
 import contextlib
@@ -20,15 +20,18 @@ _UNUSED_BY_KERAS_HERE = ("scipy.signal", "sklearn")
 _MODULES = ("tfrig.engine.training", "matplotlib.backends.backend_agg")
 
 
-def preload(package_folders: list[str]) -> None:
-    gc.disable()  # nearly all that an import allocates stays
+def import_libraries() -> None:
+    with _without_collecting(), _hidden(_UNUSED_BY_KERAS_HERE):
+        importlib.import_module("tensorflow")
+        importlib.import_module("keras")
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """What an import allocates stays. In a fork, to go through it would also copy its pages."""
+    gc.disable()
     try:
-        with _hidden(_UNUSED_BY_KERAS_HERE):
-            importlib.import_module("tensorflow")
-            importlib.import_module("keras")
-        _bind_tfrig(package_folders)
-        for name in _MODULES:
-            importlib.import_module(name)
+        yield
     finally:
         gc.freeze()
         gc.enable()
@@ -56,4 +59,8 @@ def _bind_tfrig(folders: list[str]) -> None:
 
 
 if __name__ == "tfrig_preload":
-    preload(json.loads(os.environ["TFRIG_PACKAGE_FOLDERS"]))
+    import_libraries()
+    with _without_collecting():
+        _bind_tfrig(json.loads(os.environ["TFRIG_PACKAGE_FOLDERS"]))
+        for module in _MODULES:
+            importlib.import_module(module)
