@@ -2,18 +2,15 @@
 
 import pytest
 
-from tests.harness import MISSING_GPU, OWN, ROOT
+from tests.harness import MISSING_GPU, OWN
 from tfrig.engine.kernels import registers_gpu_kernels
 
 needs_gpu_kernels = pytest.mark.skipif(not registers_gpu_kernels(), reason="a CPU-only wheel")
 
 
 @needs_gpu_kernels
-@pytest.mark.parametrize("model", sorted(file.stem for file in (ROOT / "conf/model").iterdir()))
-def test_every_built_in_model_could_be_placed_on_a_gpu(tfrig, model):
-    # At 107 pixels InceptionV3 has its auxiliary head.
-    size = ["data.image_size=107"] * (model == "inception_v3")
-    settings = (f"model={model}", *size, f"device={MISSING_GPU}", "session=strict")
+def test_a_missing_gpu_is_all_that_would_stop_a_sound_model(tfrig):
+    settings = (f"device={MISSING_GPU}", "session=strict")
     (job,) = tfrig("check", "--json", *settings, expect=2).json["jobs"]
     assert job["ops_checked"] > 50
     assert job["without_kernel"] == []

@@ -5,15 +5,17 @@ import pytest
 import tensorflow as tf
 
 from tests.harness import ROOT, config_of, trainer_for
+from tfrig.engine import kernels
 
 MODELS = sorted(file.stem for file in (ROOT / "conf/model").iterdir())
-STEPS = 4
+# At 107 pixels InceptionV3 has its auxiliary head.
+IMAGE_SIZES = {"inception_v3": 107, "resnet18": 32, "resnet50": 32}
 
 
 @pytest.fixture(scope="module", params=MODELS)
 def trained(request):
     """A trainer after a few steps, with its state before them and after the first two."""
-    size = ["data.image_size=32"] * request.param.startswith("resnet")
+    size = [f"data.image_size={IMAGE_SIZES[request.param]}"] if request.param in IMAGE_SIZES else []
     config = config_of(f"model={request.param}", *size, "train.batch_size=4", "train.steps=4")
     trainer = trainer_for(config)
     states = [trainer.state()]
@@ -54,6 +56,14 @@ def test_evaluation_changes_nothing_and_treats_examples_apart(trained):
     assert len(together.predictions[name]) == 7
     np.testing.assert_allclose(alone.predictions[name][0], together.predictions[name][0], rtol=1e-3)
     np.testing.assert_equal(trainer.state(), last)
+
+
+@pytest.mark.skipif(not kernels.registers_gpu_kernels(), reason="a CPU-only wheel")
+def test_it_could_be_placed_on_a_gpu(trained):
+    trainer, _ = trained
+    nodes = list(kernels.model_nodes(trainer.session.graph.as_graph_def()))
+    assert len(nodes) > 50
+    assert {kernels.describe(x) for x in nodes if not kernels.has_kernel(x, "gpu")} == set()
 
 
 def test_its_head_is_a_part_of_it(trained):

@@ -37,15 +37,17 @@ def test_the_variables_are_slims(network):
     assert {v.path: list(v.shape) for v in network.weights} == REFERENCE["variables"]
 
 
-def test_the_outputs_are_slims(network):
+def test_the_outputs_are_slims_whole_and_in_halves(network):
     for variable in network.weights:
         variable.assign(reference_value(variable.path, tuple(variable.shape)).astype(np.float32))
     shape = (1, 299, 299, 3)
     ramp = np.linspace(-1, 1, math.prod(shape)).reshape(shape)
     pixels = (np.concatenate([uniform("images", shape), ramp]) + 1) * 127.5
-    outputs = network(pixels.astype(np.float32), auxiliary=True)
-    for name in ("logits", "aux_logits"):
-        np.testing.assert_allclose(outputs[name], REFERENCE[name], atol=1e-3, rtol=0)
+    images = pixels.astype(np.float32)
+    body, head = InceptionV3().split_at_head(network)
+    for outputs in (network(images, auxiliary=True), head(body(images), auxiliary=True)):
+        for name in ("logits", "aux_logits"):
+            np.testing.assert_allclose(outputs[name], REFERENCE[name], atol=1e-3, rtol=0)
 
 
 def test_weight_decay_is_slims_half_sum_of_squares(network):
