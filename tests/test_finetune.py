@@ -7,8 +7,6 @@ import pytest
 import tensorflow as tf
 
 from tests.harness import OWN, write_images
-from tfrig.contract import DataSpec
-from tfrig.models.inception_v3 import InceptionV3
 from tfrig.models.resnet import ResNet18
 
 TINY = (OWN, "model=tiny", "experiment=finetune", "tracking.log_model=false", "train.steps=3")
@@ -44,37 +42,23 @@ def test_the_recipe_trains_a_new_head_on_imagenet_features_and_logs_the_model(tf
     assert tfrig.client.get_run(run.run_id).outputs.model_outputs
 
 
-def test_a_slim_archive_stays_bit_identical_outside_the_trainable_scopes(tfrig):
-    network = InceptionV3().build(DataSpec((299, 299, 3), class_names=("a",) * 1001))
-    slim = {variable.path: variable.numpy() for variable in network.weights}
-    checkpoint = tfrig.folder / "inception_v3.ckpt"
-    tf.raw_ops.Save(filename=str(checkpoint), tensor_names=list(slim), data=list(slim.values()))
-    with tarfile.open(tfrig.folder / "inception_v3.tar.gz", "w:gz", compresslevel=0) as archive:
-        archive.add(checkpoint, checkpoint.name)
-    write_images(tfrig.folder / "photos")
-    run = tfrig.train(
-        "experiment=finetune",
-        "model=inception_v3",
-        "data.path=photos",
-        "data.image_size=75",
-        "train.init_from=inception_v3.tar.gz",
-        "train.exclude_scopes=[InceptionV3/Logits,InceptionV3/AuxLogits]",
-        "train.trainable=[head,Mixed_7c/Branch_0]",
-        "train.steps=2",
-        "train.batch_size=4",
-        "tracking.log_model=false",
-    )
-    trained = weights_of(run)
-    scopes = ("InceptionV3/Logits/", "InceptionV3/Mixed_7c/Branch_0/")
-    assert changed(slim, trained) == {path for path in trained if path.startswith(scopes)}
-
-
 @pytest.fixture(scope="module")
 def trained(make_workplace):
     tfrig = make_workplace()
     photos = write_images(tfrig.folder / "photos")
     run = tfrig.train(*TINY, f"data.path={photos}", "model.weights=none", "train.trainable=all")
     return tfrig, run, (*TINY, f"data.path={photos}")
+
+
+def test_a_slim_archive_stays_bit_identical_outside_the_trainable_scopes(trained):
+    tfrig, source, arguments = trained
+    slim, checkpoint = weights_of(source), tfrig.folder / "tiny.ckpt"
+    tf.raw_ops.Save(filename=str(checkpoint), tensor_names=list(slim), data=list(slim.values()))
+    with tarfile.open(tfrig.folder / "tiny.tar.gz", "w:gz") as archive:
+        archive.add(checkpoint, checkpoint.name)
+    scopes = ("train.exclude_scopes=[head]", "train.trainable=[head,norm]")
+    after = weights_of(tfrig.train(*arguments, "train.init_from=tiny.tar.gz", *scopes))
+    assert changed(slim, after) == {path for path in after if path.startswith(("head/", "norm/"))}
 
 
 def test_unfreezing_trains_every_layer_and_keeps_the_statistics(trained):

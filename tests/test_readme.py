@@ -18,7 +18,7 @@ MAKE, TOUR = (
 # Added where a command would train for minutes.
 SHORTER = {
     "model=inception_v3": ["train.steps=1", "train.trainable=head", "data.validation_fraction=.02"],
-    "experiment=finetune": ["model=resnet18", "data.image_size=32"],
+    "experiment=finetune": ["model=resnet18", "data.image_size=32", "tracking.log_model=false"],
 }
 
 

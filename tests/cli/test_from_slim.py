@@ -246,7 +246,8 @@ def test_the_textbooks_two_stages_and_its_evaluation_run(tfrig):
 
     tfrig(*printed(tfrig, *FIRST_STAGE, *small))
     first = Run(book / "train_dir").arrays
-    np.testing.assert_array_equal(first[f"weights/{body}"], published[body])
+    for name in (name for name in published if "/" in name and "Logits/" not in name):
+        np.testing.assert_array_equal(first[f"weights/{name}"], published[name])
     assert first[head].shape[-1] == 3
 
     # Another seed would give other heads, were they reset again.

@@ -20,11 +20,12 @@ def test_one_class_is_a_failure_only_where_the_data_has_more(matrix, warns):
 def test_statistics_that_never_warm_up_are_told(tfrig):
     photos = write_images(tfrig.folder / "photos")
     warnings = tfrig(
-        "model=resnet18",
-        "model.batch_norm_momentum=0.9997",
+        OWN,
+        "model=tiny",
+        "model._target_=tests.own.models.Lagging",
+        "optimizer.learning_rate=0.5",
         "data=image_folder",
         f"data.path={photos}",
-        "data.image_size=32",
         "data.validation_fraction=0",
         "train.steps=12",
         "train.batch_size=24",

@@ -33,6 +33,17 @@ class Tiny(ImageClassifier):
         return keras.Model(images, {"logits": logits}, name="tiny")
 
 
+class Lagging(Tiny):
+    """Its features are far from batch norm's first statistics, and those hardly move."""
+
+    def build(self, spec):
+        images = keras.Input(spec.input_shape)
+        colours = keras.layers.GlobalAveragePooling2D()(keras.layers.Rescaling(1, 9000)(images))
+        features = keras.layers.BatchNormalization(momentum=0.9997, name="norm")(colours)
+        logits = keras.layers.Dense(len(spec.class_names), name="head")(features)
+        return keras.Model(images, {"logits": logits}, name="lagging")
+
+
 class Line(Model):
     """A straight line, with a fault of choice."""
 
