@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.harness import MISSING_GPU, OWN, config_of, trainer_for
+from tfrig.engine.replicas import MirroredReplicas
 
+THREE_CPUS = tf.compat.v1.ConfigProto(device_count={"CPU": 3})
 # Seven examples a step divide evenly among neither two replicas nor three.
 WORK = ("train.batch_size=7", "train.steps=30", "optimizer=adam", "train.clip_norm=1")
 TINY = (OWN, "model=tiny", "data=digits", "data.image_size=8", "train.batch_size=7")
@@ -17,11 +20,17 @@ def state_after(*settings, steps=30):
 
 
 @pytest.mark.parametrize(
-    "division",
-    ["device=cpu0+cpu1", "train.accumulate=3", "device=cpu0+cpu1+cpu2 train.accumulate=2"],
+    ("batch_size", "division"),
+    [
+        (7, "device=cpu0+cpu1"),
+        (7, "train.accumulate=3"),
+        (7, "device=cpu0+cpu1+cpu2 train.accumulate=2"),
+        (2, "device=cpu0+cpu1+cpu2"),
+    ],
 )
-def test_any_division_of_the_batch_learns_the_same(division):
-    work = (OWN, "model=line", *WORK, "train.moving_average_decay=0.9")
+def test_any_division_of_the_batch_learns_the_same(batch_size, division):
+    work = (OWN, "model=line", *WORK, f"train.batch_size={batch_size}")
+    work = (*work, "train.moving_average_decay=0.9")
     wanted, loss, whole = state_after(*work)
     found, divided_loss, divided = state_after(*work, *division.split())
     assert divided_loss == pytest.approx(loss, rel=1e-5)
@@ -43,7 +52,9 @@ def test_replicas_drop_different_features_and_resume_exactly():
 
 
 def test_a_sweep_shows_each_replica_and_the_scaling_efficiency(tfrig):
-    finished = tfrig("-m", "device=cpu,cpu0+cpu1", "session=strict", *WORK)
+    short = ("train.steps=30", "optimizer=adam")
+    finished = tfrig("-m", "device=cpu,cpu0+cpu1", "session=strict", *short)
+    assert finished.stderr.count("take turns") == 1  # by default a batch is one example
     one, two = tfrig.latest.jobs
     assert "scaling efficiency" in " ".join(finished.stdout.split())
     assert two.result["device"]["actual"] == ["cpu:0", "cpu:1"]
@@ -68,5 +79,20 @@ def test_missing_cards_are_a_fallback(tfrig):
     assert (device["actual"], device["fell_back"]) == (["cpu:0"], True)
 
 
-def test_a_batch_too_small_to_share_is_refused(tfrig):
-    assert "train.batch_size=2 or more" in tfrig("device=cpu0+cpu1", expect=2).stderr
+def test_replicas_that_take_turns_all_get_examples():
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=THREE_CPUS) as session:
+        replicas = MirroredReplicas(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1", "CPU:2"]))
+        step, batch = tf.compat.v1.placeholder(tf.int64, ()), (tf.constant([1.0, 2.0]),) * 2
+
+        def by_replica(inputs, _, count):
+            own = tf.distribute.get_replica_context().replica_id_in_sync_group
+            return {"seen": tf.one_hot(own, 3) * inputs[0] * tf.cast(count, tf.float32)}
+
+        seen = replicas.step(batch, 2, step, by_replica, lambda sums: None)["seen"]
+        dealt = [session.run(seen, {step: n}).tolist() for n in range(3)]
+    assert dealt == [[1, 2, 0], [2, 0, 1], [0, 1, 2]]
+
+
+def test_a_batch_too_small_for_its_pieces_is_refused(tfrig):
+    error = tfrig("device=cpu0+cpu1", "train.accumulate=2", expect=2).stderr
+    assert "train.batch_size=4 or more" in error

@@ -12,7 +12,7 @@ from tfrig.devices.cluster import Cluster, find_cluster
 from tfrig.errors import RequestError
 from tfrig.runs.checkpoints import list_checkpoints
 
-ENDLESS = ("device=cpu", "train.batch_size=3", "train.steps=100000000", "train.eval_every=0")
+ENDLESS = ("device=cpu", "train.steps=100000000", "train.eval_every=0")
 
 
 def tf_config(ports, index):

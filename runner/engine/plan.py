@@ -73,7 +73,8 @@ class Plan:
 def make_plan(config: Config, examples: int, replicas: int = 1) -> Plan:
     train, rate = config.train, config.optimizer.learning_rate
     batch_size = examples if train.batch_size == "all" else train.batch_size
-    if batch_size < (pieces := replicas * train.accumulate):
+    pieces = replicas * train.accumulate
+    if train.accumulate > 1 and batch_size < pieces:
         raise RequestError(
             f"train.batch_size={batch_size} cannot be cut into {pieces} pieces: {replicas} for "
             f"the replicas, times train.accumulate={train.accumulate}.",
@@ -94,6 +95,5 @@ def make_plan(config: Config, examples: int, replicas: int = 1) -> Plan:
     if eval_every is None:
         eval_every = steps_in(max(1, round(total / per_epoch / 10)))
     log_every = train.log_every or max(1, total // 100)
-    return Plan(
-        batch_size, batch_size // pieces, stages, log_every, eval_every, train.checkpoint_every
-    )
+    at_once = max(1, batch_size // pieces)
+    return Plan(batch_size, at_once, stages, log_every, eval_every, train.checkpoint_every)

@@ -12,6 +12,10 @@ from ..devices.layout import ALL_REDUCE_SCOPE
 from . import variables
 
 Tensors = dict[str, Tensor]
+# A replica's inputs, its targets, and the number of examples that they count for.
+Share = tuple[Tensor, Tensor, int | Tensor]
+Compute = Callable[[Tensor, Tensor, int | Tensor], Tensors]
+Apply = Callable[[Tensors], None]
 _SEED_STRIDE = 1_000_003
 
 
@@ -29,14 +33,10 @@ class Replicas:
         return range(batch_size)
 
     def step(
-        self,
-        batch: Batch,
-        batch_size: int,
-        compute: Callable[[Tensor, Tensor], Tensors],
-        apply: Callable[[Tensors], None],
+        self, batch: Batch, batch_size: int, step: Tensor, compute: Compute, apply: Apply
     ) -> Tensors:
         """Every replica computes on its share of `batch`, then applies the sums over all."""
-        sums = compute(*batch)
+        sums = compute(*batch, batch_size)
         apply(sums)
         return sums
 
@@ -55,20 +55,18 @@ class MirroredReplicas(Replicas):
         return self._strategy.scope()  # type: ignore[no-any-return]
 
     def own_rows(self, batch_size: int) -> range:
+        if batch_size < self.count:
+            return range(batch_size)
         return range(*(self._first_row(n, batch_size) for n in (self._own.start, self._own.stop)))
 
     def step(
-        self,
-        batch: Batch,
-        batch_size: int,
-        compute: Callable[[Tensor, Tensor], Tensors],
-        apply: Callable[[Tensors], None],
+        self, batch: Batch, batch_size: int, step: Tensor, compute: Compute, apply: Apply
     ) -> Tensors:
-        sizes = [
-            self._first_row(n + 1, batch_size) - self._first_row(n, batch_size) for n in self._own
-        ]
         with on_host():
-            shares = list(zip(*(tf.split(column, sizes) for column in batch), strict=True))
+            if batch_size < self.count:
+                shares = [self._turn(batch, batch_size, step, replica) for replica in self._own]
+            else:
+                shares = self._shares(batch, batch_size)
         shared_out = self._strategy.experimental_distribute_values_from_function(
             lambda context: shares[context.replica_id_in_sync_group % len(shares)]
         )
@@ -84,6 +82,21 @@ class MirroredReplicas(Replicas):
                 copies[f"{name}/{replica}"] = copy
                 values[f"{name}/{replica}"] = first[name] + replica * _SEED_STRIDE
         variables.write(session, copies, values)
+
+    def _shares(self, batch: Batch, batch_size: int) -> list[Share]:
+        sizes = [
+            self._first_row(n + 1, batch_size) - self._first_row(n, batch_size) for n in self._own
+        ]
+        return list(zip(*(tf.split(column, sizes) for column in batch), sizes, strict=True))
+
+    def _turn(self, batch: Batch, batch_size: int, step: Tensor, replica: int) -> Share:
+        """Too few examples are dealt round the replicas, from where the last step left off.
+
+        A replica that gets none repeats another's for nothing: an empty batch would give NaN.
+        """
+        row = (replica - step * batch_size) % self.count
+        inputs, targets = (tf.gather(column, [row % batch_size]) for column in batch)
+        return inputs, targets, tf.cast(row < batch_size, tf.int32)
 
     def _first_row(self, replica: int, batch_size: int) -> int:
         return replica * batch_size // self.count

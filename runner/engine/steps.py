@@ -1,6 +1,7 @@
 """The graph of training: many whole steps, as one function that a Session runs in one call."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -78,9 +79,8 @@ class TrainSteps:
             with on_host() if parts.replicas.count > 1 else contextlib.nullcontext():
                 batch, wait = self.feed.batch(index)
             rate, step = tf.gather(rates, index), first_step + index
-            sums = parts.replicas.step(
-                batch, parts.batch_size, self._accumulate, lambda x: self._update(x, rate, step)
-            )
+            update = functools.partial(self._update, rate=rate, step=step)
+            sums = parts.replicas.step(batch, parts.batch_size, step, self._accumulate, update)
             return [index + 1, losses + tf.cast(sums[_LOSS], tf.float64), waited + wait]
 
         zero = tf.constant(0, tf.float64)
@@ -93,9 +93,9 @@ class TrainSteps:
             )
         )
 
-    def _accumulate(self, inputs: Tensor, targets: Tensor) -> Tensors:
+    def _accumulate(self, inputs: Tensor, targets: Tensor, size: int | Tensor) -> Tensors:
         """Goes through a replica's examples in pieces, one after another, to spare memory."""
-        pieces, size = self._parts.config.train.accumulate, inputs.shape[0]
+        pieces = self._parts.config.train.accumulate
         if pieces == 1:
             return self._contribution(inputs, targets, size)
         reached: set[str] = set()

@@ -65,6 +65,13 @@ def _build(request: JobRequest, bench: Workbench, send: Send) -> tuple[Trainer, 
     send(describe_data(request, data, train=data.train, validation=data.validation))
     send(Activity("building the model"))
     trainer = Trainer(request, bench.distribution, model, data)
+    if (size := trainer.plan.batch_size) < (replicas := bench.distribution.replicas.count):
+        text = (
+            f"train.batch_size={size} is too small to share among {replicas} replicas, so they "
+            "take turns, and are slower than one.\nIt counts the examples of all of them: "
+            f"try train.batch_size={32 * replicas}."
+        )
+        send(Notice(text, is_warning=True))
     enforce_placement(bench.distribution)
     if team := bench.distribution.team:
         lockstep.require_same_job(team, request, trainer)
