@@ -81,11 +81,13 @@ def _scaling(rivals: Sequence[Row]) -> Iterator[Statement]:
             if count > 1 and (one := singles.get(kinds)):
                 gain = _speed(many) / _speed(one)
                 text = (
-                    f"{many.label} runs at {gain:.2f}× the speed of {one.label} on {count} "
-                    f"replicas: a scaling efficiency of {gain / count:.0%}."
+                    f"{many.label} runs at {gain:.3g}× the speed of {one.label} on {count} "
+                    f"replicas: a scaling efficiency of {percent(gain / count)}."
                 )
                 if kinds == {"cpu"} and "@" not in many.ran_on:
                     text += " Logical CPUs share one processor, so expect no gain."
+                if _has_tiny_steps(one):
+                    text += " A step of under a millisecond is too little work to share."
                 yield Statement("scaling", text)
 
 

@@ -14,6 +14,7 @@ _HOW_IT_RAN = ("device.", "session.")
 # Metrics of runs that differ in these do not measure the same thing.
 _WHAT_WAS_MEASURED = ("objective", "data._target_", "data.path", "data.target")
 _LOSS_TOLERANCE = 0.01
+_ROUNDING = 1e-6
 _NEGLIGIBLE_LOSS = 1e-9
 _STANDARD_DEVIATIONS = 2
 
@@ -85,7 +86,8 @@ def _agreement(rows: Sequence[Row]) -> Iterator[Statement]:
         text = f"The losses agree across {across}, to within the spread between seeds."
         yield Statement("losses_agree", text)
     else:
-        closeness = f"to within {percent(widest)}" if widest else "exactly"
+        closeness = f"to within {percent(widest)}" if widest > _ROUNDING else "but for rounding"
+        closeness = closeness if widest else "exactly"
         yield Statement("losses_agree", f"The losses agree across {across}, {closeness}.")
 
 
