@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from tests.harness import ROOT, free_port, read_until, tracking_server, wait_until
+from tfrig.cli import slurm_queue
 from tfrig.cli.request import read_request
 from tfrig.cli.slurm import prepare_submission
 from tfrig.devices.cluster import find_cluster
@@ -89,6 +91,33 @@ def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_stor
         assert sorted(point.step for point in curve) == list(range(60_000, 6_000_001, 60_000))
     logs = "".join(log.read_text() for log in tfrig.latest.folder.glob(".submitit/*/*.out"))
     assert logs.count("Going on from the checkpoint") == 2
+
+
+def test_without_slurm_a_sweep_is_refused_and_a_single_run_is_told(tfrig, monkeypatch):
+    monkeypatch.setenv("PATH", str(tfrig.folder))
+    assert "login node" in tfrig(*ON_SLURM, "seed=0,1", expect=2).stderr
+    assert not list(tfrig.folder.rglob("run.json"))
+    assert "Add -m" in tfrig("hydra/launcher=slurm", "train.steps=1").stderr
+
+
+@pytest.mark.usefixtures("slurm")
+def test_slurms_refusal_has_a_remedy(tfrig):
+    error = tfrig(*ON_SLURM, "hydra.launcher.partition=nowhere", expect=2).stderr
+    assert "invalid partition" in error
+    assert "sinfo" in error
+
+
+def test_cancelled_jobs_end_the_wait(tfrig, slurm, monkeypatch):
+    monkeypatch.setattr(slurm_queue, "_POLL_SECONDS", 0.2)
+
+    def cancel():
+        wait_until(lambda: "PENDING" in slurm("squeue", "-h", "-o%T"))
+        slurm("scancel", "--partition=test")
+
+    threading.Thread(target=cancel, daemon=True).start()
+    later = "+hydra.launcher.additional_parameters.begin=now+3600"
+    assert "cancelled or killed" in tfrig(*ON_SLURM, "seed=0,1", later, expect=1).stderr
+    assert Record.read(tfrig.latest.folder).status == "failed"
 
 
 def test_the_tasks_of_one_job_train_together(tfrig, slurm):

@@ -20,14 +20,18 @@ from .following import follow_chief
 from .launcher import SweepStoppedError, prepare_job, register_pool_launcher
 from .request import Request, is_grid
 from .running import cluster_for, refuse_missing_devices, run_alone, running_sweep
-from .slurm import prepare_submission, uses_slurm, waiting_for_slurm
+from .slurm import prepare_submission, require_slurm, uses_slurm
+from .slurm_queue import waiting_for_slurm
 from .task import Task
+from .terminal import warn
 
 
 def launch_one(request: Request, config: Config) -> int:
     composed = request.composed
     composed.hydra.mode = RunMode.RUN
     typed = [*request.config_flags, *request.flags.overrides]
+    if uses_slurm(composed):
+        warn("This runs here, not in Slurm: a launcher takes only sweeps. Add -m to submit it.")
     refuse_missing_devices(config, typed)
     if (cluster := cluster_for(config)) and not cluster.is_chief:
         return follow_chief(config, typed, cluster)
@@ -56,6 +60,7 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
     composed.hydra.mode = RunMode.MULTIRUN
     cluster_for(jobs[0], is_sweep=True)
     if on_slurm := uses_slurm(composed):
+        require_slurm()
         prepare_submission(composed, jobs)
     else:
         warm_up()
@@ -65,6 +70,10 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
     callbacks = Callbacks(composed)
     context = HydraContext(request.composer.hydra.config_loader, callbacks)
     task = Task(request.config_flags, request.composer.config_dirs, folder, request.varied_keys)
+    waiting: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if on_slurm:
+        logs = Path(composed.hydra.launcher.submitit_folder.partition("%")[0]).absolute()
+        waiting = waiting_for_slurm(folder, logs)
     with running_sweep(folder, as_json=request.flags.json) as sweep:
         callbacks.on_multirun_start(config=composed, config_name=name)
         sweeper = Plugins.instance().instantiate_sweeper(
@@ -72,10 +81,7 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
         )
         try:
             # A failed job has been shown already, and its folder tells the closing table.
-            with (
-                waiting_for_slurm() if on_slurm else contextlib.nullcontext(),
-                contextlib.suppress(SweepStoppedError, JobError),
-            ):
+            with waiting, contextlib.suppress(SweepStoppedError, JobError):
                 sweeper.sweep(arguments=list(composed.hydra.overrides.task))
         except ValueError as error:
             if "No trials are completed" not in str(error):  # Optuna, when all have failed

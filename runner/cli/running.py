@@ -63,6 +63,7 @@ def running_sweep(folder: Path, *, as_json: bool) -> Iterator[Sweep]:
             status: Ending = "failed"
             try:
                 yield sweep
+                correct_abandoned_runs()  # such as a job that a scheduler killed
                 status = "interrupted" if interrupts.signal else _status_of(folder, record)
                 answer = conclude_sweep(folder)
             except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from omegaconf import DictConfig
 from ..config.schema import Config
 from ..config.uris import choose_store, sqlite_path
 from ..devices.names import ALL_GPUS, AUTO, parse_device
-from ..errors import JobError, RequestError
+from ..errors import RequestError
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.process import warm_up
 from .terminal import say, warn
@@ -41,27 +42,12 @@ def prepare_submission(composed: DictConfig, jobs: Sequence[Config]) -> None:
         )
 
 
-@contextlib.contextmanager
-def waiting_for_slurm() -> Iterator[None]:
-    """Lets Ctrl-C end the wait, which submitit would never end by itself."""
-    from submitit.core.utils import FailedJobError, UncompletedJobError
-
-    say("Submitting the jobs to Slurm, and waiting for them. Each one's log is under .submitit/.")
-    previous = {
-        n: signal.signal(n, signal.default_int_handler) for n in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield
-    except KeyboardInterrupt:
-        warn(
-            "The jobs go on in Slurm; scancel stops them. `tfrig compare latest` shows their table."
+def require_slurm() -> None:
+    if not all(map(shutil.which, ("sbatch", "srun"))):
+        raise RequestError(
+            "hydra/launcher=slurm needs Slurm's sbatch and srun, which are not on PATH.",
+            "Run this on the cluster's login node, or leave it out to run the jobs here.",
         )
-        raise
-    except (FailedJobError, UncompletedJobError) as error:
-        raise JobError(f"Slurm did not complete a job: {error}") from error
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,98 @@
+"""Waiting for a sweep's jobs in Slurm, which may refuse, cancel or kill any of them."""
+
+import _thread
+import contextlib
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import RequestError
+from ..invocation import command_line, short_path
+from .terminal import say, warn
+
+_POLL_SECONDS = 15.0
+_SUBMITTED = "_submitted.pkl"
+
+
+@contextlib.contextmanager
+def waiting_for_slurm(sweep: Path, logs: Path) -> Iterator[None]:
+    """Ends when the block does or, if it gives up or never would, when no job is left."""
+    from submitit.core.utils import UncompletedJobError
+
+    say(f"Submitting the jobs to Slurm, and waiting for them. Logs: {short_path(logs)}")
+    try:
+        with _heeding_ctrl_c():
+            try:
+                with _until_the_queue_empties(logs):
+                    yield
+                    return
+            except UncompletedJobError as error:
+                if not any(logs.rglob(f"*{_SUBMITTED}")):
+                    raise RequestError(
+                        f"Slurm refused the jobs: {str(error).strip()}",
+                        "`sinfo` lists what it offers. Set hydra.launcher.partition to one with "
+                        "the GPUs, memory and time that the jobs ask for.",
+                    ) from None
+            warn("Slurm cancelled or killed a job. Its log says why, if it had started.")
+            while _is_queued(_unanswered(logs)):
+                time.sleep(_POLL_SECONDS)
+    except KeyboardInterrupt:
+        table = command_line("compare", sweep)
+        warn(f"The jobs go on in Slurm; scancel stops them. For their table: {table}")
+        raise
+
+
+@contextlib.contextmanager
+def _heeding_ctrl_c() -> Iterator[None]:
+    """tfrig's own handlers only take note, and submitit would wait on."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    previous = {n: signal.signal(n, signal.default_int_handler) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _until_the_queue_empties(logs: Path) -> Iterator[None]:
+    """Without Slurm's accounting, submitit waits for ever for a job that left no answer."""
+    over, lost = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        before: set[str] = set()
+        while not over.wait(_POLL_SECONDS):
+            jobs = _unanswered(logs)
+            gone = set() if _is_queued(jobs) else jobs
+            if gone & before:  # twice, since an answer may be slow to show on a shared disk
+                lost.set()
+                _thread.interrupt_main()
+                return
+            before = gone
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not lost.is_set():
+            raise
+    finally:
+        over.set()
+
+
+def _unanswered(logs: Path) -> set[str]:
+    jobs = {file.name.removesuffix(_SUBMITTED) for file in logs.rglob(f"*{_SUBMITTED}")}
+    return jobs - {file.name.removesuffix("_0_result.pkl") for file in logs.rglob("*_result.pkl")}
+
+
+def _is_queued(jobs: set[str]) -> bool:
+    """Whether any still waits or runs. If Slurm does not answer, they may."""
+    command = ["squeue", "--noheader", "--all", "--array", "--format=%i"]
+    try:
+        listed = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return bool(jobs)
+    return not jobs.isdisjoint(listed.stdout.split())
