@@ -24,6 +24,7 @@ COMMANDS = {
     "export": "save a trained model for serving without tfrig",
     "from-slim": "translate a TF-Slim command into a tfrig command",
 }
+_AFTER_SIGPIPE = 128 + 13  # Windows has no name for it
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -34,7 +35,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or Python spends a second collecting MLflow's objects
     try:
         module = importlib.import_module(f".{command.replace('-', '_')}", __package__)
-        return int(module.main(arguments))
+        exit_code = int(module.main(arguments))
+        sys.stdout.flush()
+        return exit_code
+    except BrokenPipeError:
+        from .terminal import discard_output
+
+        discard_output(sys.stdout)
+        return _AFTER_SIGPIPE
     except TfrigError as error:
         from .terminal import show_error
 

@@ -2,16 +2,25 @@
 
 import contextlib
 import json
+import os
 import re
 import sys
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
 
 from ..errors import TfrigError
 
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has left, such as `head`, must not cost a training."""
+        discard_output(self.file)
+
+
+out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -38,6 +47,11 @@ def _complain(heading: str, style: str, message: str) -> None:
     # Only the console that draws a progress bar can move it out of the way.
     console = out if out.is_interactive and err.is_terminal else err
     console.print(Text.assemble((heading, style), plain(message.replace("\n", "\n  "))))
+
+
+def discard_output(stream: IO[str]) -> None:
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def show_json(value: object) -> None:

@@ -1,4 +1,4 @@
-"""What only shows on a terminal."""
+"""What only shows on a terminal, or in a pipe."""
 
 import contextlib
 import os
@@ -29,3 +29,17 @@ def test_a_warning_is_not_written_behind_the_progress_bar(tfrig):
     assert "━" in shown.decode()
     assert len(warnings) == 2
     assert not any("━" in line for line in warnings)
+
+
+def test_a_reader_that_leaves_costs_no_training_and_draws_no_traceback(tfrig):
+    def unread(*arguments):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with os.fdopen(writer) as pipe:
+            command = [sys.executable, ROOT / "run.py", *arguments]
+            done = subprocess.run(command, cwd=tfrig.folder, stdout=pipe, stderr=subprocess.PIPE)
+        return done.returncode, done.stderr
+
+    assert unread("train.steps=10") == (0, b"")
+    assert tfrig.latest.result["status"] == "finished"
+    assert unread("--help") == (141, b"")
