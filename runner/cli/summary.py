@@ -21,7 +21,10 @@ def show_summary(
 ) -> None:
     name = job.label or Record.read(job.folder).name
     if result.status == "finished":
-        say(f"{name} finished after {result.steps:,} steps", "bold green")
+        steps = (
+            f"after {result.steps:,} steps" if job.target == TRAIN else f"at step {result.steps:,}"
+        )
+        say(f"{name} finished {steps}", "bold green")
     elif result.status == "interrupted":
         say(f"{name} was interrupted at step {result.steps:,}", "bold yellow")
     else:

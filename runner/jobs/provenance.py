@@ -1,12 +1,15 @@
-"""The tags that say where a run came from and what it used."""
+"""The name and the tags that say where a run came from and what it used."""
 
 import platform
 import subprocess
 from importlib import metadata
 
+from ..config.overrides import split_override
 from ..devices.facts import MachineFacts
 from ..devices.layout import Layout
 from ..runs.records import DeviceUse, Record
+
+_LONGEST_NAME = 250  # MLflow's limit
 
 
 def machine_tags(facts: MachineFacts) -> dict[str, str]:
@@ -24,6 +27,18 @@ def machine_tags(facts: MachineFacts) -> dict[str, str]:
         changes = _git("status", "--porcelain", "--untracked-files=no")
         tags |= {"mlflow.source.git.commit": commit, "git.dirty": str(bool(changes)).lower()}
     return {key: str(value) for key, value in tags.items() if value}
+
+
+def run_name(record: Record, use: DeviceUse) -> str:
+    """Such as `regression gpu0→cpu0`, with whatever else tells it from its sweep's other jobs."""
+    words = [record.choices.get("model", "model"), str(use)]
+    for override in record.overrides:
+        _, key, value = split_override(override)
+        if f" {override} " in f"{record.label} " and key not in ("device", "model"):
+            words.append(f"{key.rpartition('.')[2]}={value}")
+    if record.kind == "evaluation":
+        words.append("evaluation")
+    return " ".join(words)[:_LONGEST_NAME]
 
 
 def device_tags(record: Record, use: DeviceUse, layout: Layout) -> dict[str, str]:

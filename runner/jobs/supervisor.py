@@ -30,7 +30,7 @@ from .messages import (
     TensorFlowLog,
 )
 from .process import JobProcess
-from .provenance import device_tags, machine_tags
+from .provenance import device_tags, machine_tags, run_name
 from .usage import UsageSampler
 
 _POLL_SECONDS = 0.1
@@ -180,7 +180,7 @@ class Supervisor:
 
     def _describe_device(self) -> None:
         record = self._record
-        record.name = f"{record.choices.get('model', 'model')} {self._use}"
+        record.name = run_name(record, self._use)
         record.tags |= device_tags(record, self._use, self._request.layout)
 
     def _relay_placement_log(self) -> None:

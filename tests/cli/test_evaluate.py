@@ -65,6 +65,7 @@ def test_it_reproduces_the_runs_metrics_as_a_run_of_its_own(trained):
     tracked = tfrig.client.get_run(evaluation.run_id)
     assert tracked.data.tags["source.run_id"] == run.run_id != evaluation.run_id
     assert tracked.data.tags["tfrig.kind"] == "evaluation"
+    assert tracked.info.run_name.endswith(" evaluation")
     assert metrics.items() <= tracked.data.metrics.items()
     assert len([key for key in tracked.data.metrics if key.startswith("per_class/recall/")]) == 4
     artifacts = {each.path for each in tfrig.client.list_artifacts(evaluation.run_id)}
