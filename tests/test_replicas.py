@@ -62,6 +62,7 @@ def test_a_sweep_shows_each_replica_and_the_scaling_efficiency(tfrig):
     updates = [row["actual"] for row in two.placement if row["type"] == "ResourceApplyAdam"]
     assert sorted(updates) == ["cpu:0", "cpu:0", "cpu:1", "cpu:1"]
     assert "<td>cpu:1<td>cpu:0<td>every step" in two.text("placement.html")
+    assert "Regression/whitening<" not in two.text("placement.html")  # a variable, not a layer
     wanted = pytest.approx(one.result["summary"]["coefficients"], abs=1e-9)
     assert two.result["summary"]["coefficients"] == wanted
 

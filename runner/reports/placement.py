@@ -1,5 +1,6 @@
 """placement.csv, with every op, and placement.html, which sums them up."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from ..scopes import in_scope
 from .pages import write_page
 
 _COLUMNS = ("op", "type", "requested", "actual", "role", "inside", "bytes", "reason")
+_REPLICA_SUFFIX = re.compile(r"/replica_\d+$")
 _LAYER_DEPTH = 2
 _SLOWEST_SHOWN = 25
 
@@ -78,7 +80,8 @@ def _tally(ops: Iterable[PlacedOp], group_of: Callable[[PlacedOp], str]) -> list
 
 def _layer_finder(placement: Placement) -> Callable[[PlacedOp], str]:
     """Layers are known by their variables. A layer's gradients and updates count with it."""
-    scopes = [op.name.split("/")[:-1] for op in placement.ops if op.role == "variable"]
+    names = (op.name for op in placement.ops if op.role == "variable")
+    scopes = [_REPLICA_SUFFIX.sub("", name).split("/")[:-1] for name in names]
     own = [scope for scope in scopes if scope and scope[0] not in ("optimizer", "average")]
     layers = sorted({"/".join(scope[:_LAYER_DEPTH]) for scope in own}, key=len, reverse=True)
 

@@ -151,6 +151,9 @@ def test_other_data_is_not_ranked():
 
 
 def test_losses_agree_within_a_percent():
+    assert (
+        "but for rounding" in verdict(run("cpu:0"), run("gpu:0", loss=0.5 + 1e-12))["losses_agree"]
+    )
     assert "within 0.4%" in verdict(run("cpu:0"), run("gpu:0", loss=0.502))["losses_agree"]
     text = verdict(run("cpu:0"), run("gpu:0", loss=0.6))["losses_differ"]
     assert "0.5 in #0 device=cpu0, but 0.6 in #1 device=gpu0" in text
