@@ -102,7 +102,7 @@ def _key_remedy(key: str, known: Sequence[str]) -> str:
     section, _, name = key.rpartition(".")
     siblings = [each for each in known if _within(each, section) and "_target_" not in each]
     if owners := _options_with(section, name):
-        return f"It belongs to {' and '.join(owners)}: add one of those to the command."
+        return f"It comes with {' or '.join(owners)}: add that to the command."
     if same_name := [each for each in known if each.rpartition(".")[2] == name]:
         return f"Did you mean {' or '.join(same_name)}?"
     if meant := nearest(name, [each.removeprefix(f"{section}.") for each in siblings]):
