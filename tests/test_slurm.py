@@ -82,6 +82,7 @@ def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_stor
             slurm("scontrol", "update", f"JobId={job_id}", "StartTime=now+2")
         output = sweep.stdout.read()
         assert sweep.wait() == 0, output
+        assert "Bypassing sacct" not in output
         assert output.count("finished") == 2  # the table's rows
         for job in tfrig.latest.jobs:
             tracked = client.get_run(job.run_id)

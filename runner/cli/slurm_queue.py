@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import logging
 import signal
 import subprocess
 import threading
@@ -22,6 +23,7 @@ def waiting_for_slurm(sweep: Path, logs: Path) -> Iterator[None]:
     """Ends when the block does or, if it gives up or never would, when no job is left."""
     from submitit.core.utils import UncompletedJobError
 
+    logging.getLogger("submitit").setLevel(logging.ERROR)  # it warns at every sacct that fails
     say(f"Submitting the jobs to Slurm, and waiting for them. Logs: {short_path(logs)}")
     try:
         with _heeding_ctrl_c():
