@@ -70,11 +70,10 @@ def write_inception_checkpoint(prefix, classes=1001):
         scale = (6 / np.prod(shape[:-1])) ** 0.5 if name.endswith("weights") else 0.1
         values[name] = noise * np.float32(scale) + name.endswith("moving_variance")
     values["global_step"] = np.int64(0)
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        feeds = {name: tf.compat.v1.placeholder(x.dtype, x.shape) for name, x in values.items()}
-        variables = {name: tf.compat.v1.Variable(feed) for name, feed in feeds.items()}
-        starts = [variable.initializer for variable in variables.values()]
-        session.run(starts, {feeds[name]: value for name, value in values.items()})
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        tf.compat.v1.train.Saver(variables).save(session, str(prefix), write_meta_graph=False)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    names, tensors = list(values), list(values.values())
+    whole = [""] * len(names)
+    tf.raw_ops.SaveV2(
+        prefix=str(prefix), tensor_names=names, shape_and_slices=whole, tensors=tensors
+    )
     return values

@@ -75,11 +75,10 @@ def from_wheel(wheel, tmp_path_factory):
     return install(wheel, tmp_path_factory.mktemp("environment"))
 
 
-def assert_runs_the_main_job(programs, folder):
-    result = json.loads(call(programs / "tfrig", "--json", cwd=folder))
-    wanted = pytest.approx({"1": 10, "x": 2, "x^2": 1}, abs=0.01)
-    assert result["summary"]["coefficients"] == wanted
-    assert result["run_id"]
+def installed_files(programs):
+    (package,) = programs.parent.glob("lib/*/site-packages/tfrig")
+    files = (x for x in package.rglob("*") if x.is_file() and x.suffix != ".pyc")
+    return {file.relative_to(package): file.read_bytes() for file in files}
 
 
 def test_the_wheel_holds_every_file_under_one_name(wheel, repository):
@@ -89,11 +88,16 @@ def test_the_wheel_holds_every_file_under_one_name(wheel, repository):
 
 
 def test_the_wheel_runs_the_main_job(from_wheel, tmp_path):
-    assert_runs_the_main_job(from_wheel, tmp_path)
+    result = json.loads(call(from_wheel / "tfrig", "--json", cwd=tmp_path))
+    wanted = pytest.approx({"1": 10, "x": 2, "x^2": 1}, abs=0.01)
+    assert result["summary"]["coefficients"] == wanted
+    assert result["run_id"]
 
 
-def test_an_install_from_git_runs_the_main_job(repository, tmp_path, tfrig):
-    assert_runs_the_main_job(install(f"git+{repository.as_uri()}", tmp_path), tfrig.folder)
+def test_an_install_from_git_is_the_same_program(repository, from_wheel, tmp_path):
+    programs = install(f"git+{repository.as_uri()}", tmp_path)
+    assert installed_files(programs) == installed_files(from_wheel)
+    assert "learning_rate" in call(programs / "tfrig", "--cfg", "job", cwd=tmp_path)
 
 
 def test_the_example_trains_from_python_even_in_a_package_called_models(

@@ -22,10 +22,10 @@ def tf_config(ports, index):
     }
 
 
-def start_both(tfrig, *arguments, second=()):
+def start_both(tfrig, *arguments):
     ports = free_port(), free_port()
     chief = tfrig.start(*arguments, env=tf_config(ports, 0))
-    return chief, tfrig.start(*arguments, *second, env=tf_config(ports, 1))
+    return chief, tfrig.start(*arguments, env=tf_config(ports, 1))
 
 
 def ends_with(worker, exit_code):
@@ -81,9 +81,11 @@ def test_the_death_of_the_chief_ends_the_other(tfrig):
     assert "tfrig resume" in ends_with(other, 1)
 
 
-def test_workers_with_different_settings_are_refused(tfrig):
-    chief, _ = start_both(tfrig, *ENDLESS, second=["seed=1"])
-    assert "seed is 0 on the chief, and 1 on worker 1" in ends_with(chief, 2)
+def test_workers_with_different_settings_are_refused(tfrig, monkeypatch):
+    ports = free_port(), free_port()
+    tfrig.start(*ENDLESS, "seed=1", env=tf_config(ports, 1))
+    monkeypatch.setenv("TF_CONFIG", tf_config(ports, 0)["TF_CONFIG"])
+    assert "seed is 0 on the chief, and 1 on worker 1" in tfrig(*ENDLESS, expect=2).stderr
 
 
 def test_a_worker_that_never_arrives_fails_the_run(tfrig, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 from tests.harness import MISSING_GPU, OWN
 
 SHORT = "train.steps=8"
+TINY = (OWN, "model=tiny", "data=digits", "data.image_size=16", SHORT)
 STRING_OP = (OWN, "model=line", "model.fault=string_op", SHORT)
 
 
@@ -29,10 +30,7 @@ def test_a_logical_cpu_holds_the_variables_and_the_step(tfrig, jit):
 
 def test_a_pinned_head_runs_apart_and_the_input_does_not_count_as_moved(tfrig):
     run = tfrig.train(
-        OWN,
-        "model=tiny",
-        "data=digits",
-        SHORT,
+        *TINY,
         "device=cpu1",
         "device.pin.head=cpu2",
         "session=strict",
@@ -77,14 +75,14 @@ def test_the_gate_fails_a_run_with_too_few_ops_in_place(tfrig):
 
 
 def test_the_placement_looks_inside_clusters(tfrig):
-    run = tfrig.train(OWN, "model=tiny", "data=digits", SHORT, "session.jit=true", "device=cpu1")
+    run = tfrig.train(*TINY, "session.jit=true", "device=cpu1")
     clustered = [row for row in run.placement if row["inside"].startswith("cluster")]
     assert any("Conv" in row["type"] for row in clustered)
     assert {row["actual"] for row in clustered} == {"cpu:1"}
 
 
 def test_debugging_times_ops_and_the_wait_for_input(tfrig):
-    finished = tfrig(OWN, "model=tiny", "data=digits", SHORT, "session=debug", "train.log_every=8")
+    finished = tfrig(*TINY, "session=debug", "train.log_every=8")
     run = tfrig.latest
     events = json.loads(run.text("timeline.json"))["traceEvents"]
     assert any("Conv" in event["name"] and event["dur"] > 0 for event in events if "dur" in event)

@@ -26,6 +26,10 @@ def trained(request):
     trainer.session.close()
 
 
+def differing(state, other):
+    return [name for name in state | other if not np.array_equal(state[name], other[name])]
+
+
 def test_every_trainable_variable_learns(trained):
     trainer, (first, _, last) = trained
     paths = [f"weights/{variable.path}" for variable in trainer.network.trainable_weights]
@@ -44,7 +48,7 @@ def test_its_state_is_all_that_the_next_steps_depend_on(trained):
     trainer, (_, middle, last) = trained
     trainer.restore(middle, 2)
     trainer.advance(2, 2)
-    np.testing.assert_equal(trainer.state(), last)
+    assert differing(trainer.state(), last) == []
 
 
 def test_evaluation_changes_nothing_and_treats_examples_apart(trained):
@@ -55,7 +59,7 @@ def test_evaluation_changes_nothing_and_treats_examples_apart(trained):
     name = "logits" if trainer.data.spec.class_names else "value"
     assert len(together.predictions[name]) == 7
     np.testing.assert_allclose(alone.predictions[name][0], together.predictions[name][0], rtol=1e-3)
-    np.testing.assert_equal(trainer.state(), last)
+    assert differing(trainer.state(), last) == []
 
 
 @pytest.mark.skipif(not kernels.registers_gpu_kernels(), reason="a CPU-only wheel")
