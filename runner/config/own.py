@@ -29,8 +29,9 @@ def shadowed_files(config_dir: Path) -> dict[str, Path]:
     """Files that Hydra would pass over for a built-in option, by `group=option`."""
     shadowed = {}
     for group in GROUPS:
+        options = built_in_options(group)
         for file in sorted((config_dir / group).glob("*.yaml")):
-            built_in = built_in_options(group).get(file.stem)
+            built_in = options.get(file.stem)
             if built_in and built_in.read_bytes() != file.read_bytes():
                 shadowed[f"{group}={file.stem}"] = file
     return shadowed

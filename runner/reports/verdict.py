@@ -86,9 +86,13 @@ def _agreement(rows: Sequence[Row]) -> Iterator[Statement]:
         text = f"The losses agree across {across}, to within the spread between seeds."
         yield Statement("losses_agree", text)
     else:
-        closeness = f"to within {percent(widest)}" if widest > _ROUNDING else "but for rounding"
-        closeness = closeness if widest else "exactly"
-        yield Statement("losses_agree", f"The losses agree across {across}, {closeness}.")
+        yield Statement("losses_agree", f"The losses agree across {across}, {_closeness(widest)}.")
+
+
+def _closeness(gap: float) -> str:
+    if not gap:
+        return "exactly"
+    return f"to within {percent(gap)}" if gap > _ROUNDING else "but for rounding"
 
 
 def _gap(pair: tuple[_Loss, _Loss]) -> float:
