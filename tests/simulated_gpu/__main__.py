@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> None:
     try:
         os.execvpe(command[0], command, {**limits, **os.environ, **environment()})
     except OSError as error:
-        sys.exit(f"Cannot run {command[0]}: {error}")
+        sys.exit(f"Cannot run {command[0]}: {error.strerror}")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ SONAMES = {
     "cupti": "libcupti.so.12",
     "nvml": "libnvidia-ml.so.1",
 }
-GCC = ("gcc", "-fPIC", "-fno-strict-aliasing", "-Wno-deprecated-declarations")
+GCC = ("gcc", "-std=gnu2x", "-D_GNU_SOURCE", "-fPIC", "-Wall", "-Wextra", "-Werror")
 
 
 def why_unavailable() -> str | None:
@@ -94,8 +94,8 @@ def _compile(scratch: Path, library: Path) -> None:
     # NVIDIA's headers, which the wheel carries, give the versioned names and the layouts.
     headers = _installed("tensorflow", "tensorflow/include")
     gcc = [*GCC, f"-I{HERE / 'src'}"]
-    for folder in ("cuda/include", "cudnn/include", "cuda/nvml/include"):
-        gcc += ["-isystem", str(headers / "third_party/gpus" / folder)]
+    for folder in ("cuda", "cuda/libcudacxx", "cuda/nvml", "cudnn"):
+        gcc += ["-isystem", str(headers / "third_party/gpus" / folder / "include")]
     written = scratch / "written.o"
     subprocess.run([*gcc, "-O2", "-r", *sorted(HERE.glob("src/**/*.c")), "-o", written], check=True)
     defined = set(re.findall(r" T (\w+)", subprocess.check_output(["nm", written], text=True)))
