@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from tfrig.data.images.folder import read_image_folder
-from tfrig.data.order import Order
-from tfrig.runs.journal import read_curve
+from tfrig.engine.input.order import Order
+from tfrig.runs.metrics import read_curve
 
 from .case import Case
 from .commands import Measurement, latest, peer, tfrig, watch

@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 
 from tfrig.runs.index import find_run, jobs_of
-from tfrig.runs.journal import read_points
+from tfrig.runs.metrics import read_points
 from tfrig.runs.records import Result
 
 from .case import Case

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from tfrig.runs.checkpoints import list_checkpoints, read_checkpoint
-from tfrig.runs.journal import read_curve
+from tfrig.runs.metrics import read_curve
 from tfrig.runs.records import Result
 from tfrig.tracking.store import open_store
 

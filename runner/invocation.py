@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .config.uris import redact
+from .uris import redact
 
 
 def command_line(*arguments: object) -> str:

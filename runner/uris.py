@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import RequestError
+from .errors import RequestError
 
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
 SQLITE = "sqlite:///"

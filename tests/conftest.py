@@ -10,8 +10,8 @@ import absl.logging
 import pytest
 
 from tests.harness import Workplace
-from tfrig.devices.collect import collect_facts
-from tfrig.devices.diagnosis import certain_obstacle
+from tfrig.devices.doctor.diagnosis import certain_obstacle
+from tfrig.devices.machine.collect import collect_facts
 
 # When Hydra configures logging, absl closes the stream that it found at import: pytest's capture.
 absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__

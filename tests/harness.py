@@ -19,8 +19,8 @@ import psutil
 from PIL import Image
 
 from tfrig.cli.main import main
-from tfrig.cli.request import read_request
 from tfrig.errors import JobError
+from tfrig.launch.request import read_request
 from tfrig.runs.checkpoints import list_checkpoints, read_checkpoint
 from tfrig.runs.index import find_run, jobs_of
 from tfrig.runs.records import Record
@@ -157,12 +157,12 @@ def trainer_for(config, folder=None):
     """A started trainer in this process, on the CPU."""
     import keras
 
-    from tfrig.devices.collect import collect_facts
     from tfrig.devices.layout import lay_out
-    from tfrig.engine.distribution import distribute
-    from tfrig.engine.session import config_proto
-    from tfrig.engine.trainer import Trainer
-    from tfrig.engine.workbench import load_model_and_data
+    from tfrig.devices.machine.collect import collect_facts
+    from tfrig.engine.job_context import load_model_and_data
+    from tfrig.engine.session.distribution import distribute
+    from tfrig.engine.session.options import config_proto
+    from tfrig.engine.training.trainer import Trainer
     from tfrig.jobs.messages import JobRequest
 
     facts = collect_facts()

@@ -1,6 +1,6 @@
 import pytest
 
-from tfrig.config.uris import choose_store, redact, with_credentials
+from tfrig.uris import choose_store, redact, with_credentials
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""The command line: the only package that prints for people."""
+"""The command line: its entry point, its help and its commands."""

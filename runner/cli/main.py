@@ -34,17 +34,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show "→"
     atexit.register(gc.freeze)  # or Python spends a second collecting MLflow's objects
     try:
-        module = importlib.import_module(f".{command.replace('-', '_')}", __package__)
+        module = importlib.import_module(f".commands.{command.replace('-', '_')}", __package__)
         exit_code = int(module.main(arguments))
         sys.stdout.flush()
         return exit_code
     except BrokenPipeError:
-        from .terminal import discard_output
+        from ..console.terminal import discard_output
 
         discard_output(sys.stdout)
         return _AFTER_SIGPIPE
     except TfrigError as error:
-        from .terminal import show_error
+        from ..console.terminal import show_error
 
         show_error(error)
         return error.exit_code

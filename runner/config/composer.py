@@ -19,12 +19,12 @@ from yaml import YAMLError
 
 from ..devices.names import canonical_request
 from ..errors import RequestError, suggest
+from ..uris import redact
 from .groups import GROUPS
 from .overrides import normalize, split_override
-from .own import shadowed_files, with_code_folders
 from .schema import Config, higher_is_better
 from .section import existing
-from .uris import redact
+from .user_code import shadowed_files, with_code_folders
 from .validation import validate
 
 _LENGTH_KEYS = ("steps", "epochs")

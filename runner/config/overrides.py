@@ -8,8 +8,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from ..errors import RequestError, nearest
+from ..uris import set_credentials_aside
 from .groups import GROUPS
-from .uris import set_credentials_aside
 
 # Hydra would read a folder called 007, or a column called "max(x)", as something else.
 _TEXT_KEYS = {

@@ -12,8 +12,8 @@ from ..errors import RequestError
 from .composer import Composer, settle_length
 from .groups import GROUPS
 from .overrides import split_override
-from .own import with_code_folders
 from .schema import Config
+from .user_code import with_code_folders
 from .validation import validate
 
 

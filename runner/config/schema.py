@@ -17,7 +17,7 @@ from pydantic import (
 
 from ..devices.names import ALL_GPUS, canonical_request, parse_device
 from ..errors import RequestError
-from .components import Names, listed
+from .builtin_options import Names, listed
 from .optimization import OptimizerConfig, ScheduleConfig
 from .section import BelowOne, Section, Share, Text
 from .weights import WeightsSource

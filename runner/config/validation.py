@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import RequestError, RequestErrors, nearest
-from .components import OPTIONS_BY_TARGET
+from ..uris import choose_store, redact
+from .builtin_options import OPTIONS_BY_TARGET
 from .groups import GROUPS, built_in_options
 from .schema import Config, flatten
-from .uris import choose_store, redact
 
 MISSING = "???"
 

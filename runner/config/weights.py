@@ -10,8 +10,8 @@ from ..errors import RequestError, nearest
 from ..runs.checkpoints import list_checkpoints
 from ..runs.index import find_run, jobs_of, known_runs
 from ..runs.records import Record
+from ..slim.checkpoints import checkpoints_in, choose_from, index_of, locate_slim
 from .section import Text, existing
-from .slim_checkpoints import checkpoints_in, choose_from, index_of, locate_slim
 
 NO_WEIGHTS = "none"
 IMAGENET = "imagenet"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from ..reports.comparison_table import Column
+from ..reports.comparison.table import Column
 
 _GUTTER = "  "
 

@@ -1,1 +1,1 @@
-"""Data sources, one to a file, and the input pipeline."""
+"""The data sources that `data._target_` names, one to a file, and their readers."""

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..config.components import Augment
+from ..config.builtin_options import Augment
 from ..contract import Array, Data, DataSource, LoadContext, Split
-from .encoded_images import image_spec, preparing
 from .images.decoding import decode_image
 from .images.folder import ImageSplit, read_image_folder
+from .images.prepare import image_spec, preparing
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from ..config.components import Augment
+from ..config.builtin_options import Augment
 from ..contract import Array, Data, DataSource, LoadContext, Split
 from ..errors import RequestError
-from .encoded_images import image_spec, preparing
 from .holdout import fingerprint_of
+from .images.prepare import image_spec, preparing
 from .images.splitting import Example, split_examples
-from .label_file import find_label_file
-from .shard_classes import as_trained, name_labels
-from .shard_index import ShardIndex
-from .shard_names import VALIDATION_SPLITS, ShardName, list_shards, listed, require_split, shards_of
+from .shards.classes import as_trained, name_labels
+from .shards.index import ShardIndex
+from .shards.label_file import find_label_file
+from .shards.names import (
+    VALIDATION_SPLITS,
+    ShardName,
+    list_shards,
+    listed,
+    require_split,
+    shards_of,
+)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from ..errors import RequestError
 from ..invocation import command_line
-from .diagnosis import why_no_gpu
-from .facts import MachineFacts
-from .finding import Finding
+from .doctor.diagnosis import why_no_gpu
+from .doctor.finding import Finding
 from .layout import Layout
 from .listing import list_devices
+from .machine.facts import MachineFacts
 from .names import HOST, Device
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..scopes import expand_head, in_scope
-from .facts import MachineFacts
+from .machine.facts import MachineFacts
+from .machine.visibility import visible_slots
 from .names import ALL_GPUS, HOST, Device, parse_device
 from .selection import Assignment, assign
-from .visibility import visible_slots
 
 # Ops that read and prepare examples. They belong on the host, whatever device was requested.
 INPUT_SCOPE = "input_pipeline"

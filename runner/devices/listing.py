@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from .diagnosis import certain_obstacle, why_no_gpu
-from .facts import CardProcess, MachineFacts
+from .doctor.diagnosis import certain_obstacle, why_no_gpu
+from .machine.facts import CardProcess, MachineFacts
+from .machine.visibility import visible_slots
 from .names import HOST, XLA_CPU, Device
-from .visibility import visible_slots
 
 
 @dataclass(frozen=True)

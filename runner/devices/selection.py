@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from .diagnosis import Finding, certain_obstacle, why_no_gpu
-from .facts import Card, MachineFacts
-from .machine_causes import driver_mismatch, full_card
+from .doctor.diagnosis import Finding, certain_obstacle, why_no_gpu
+from .doctor.machine_causes import driver_mismatch, full_card
+from .machine.facts import Card, MachineFacts
+from .machine.visibility import slot_of, visible_slots
 from .names import AUTO, HOST, Device, parse_device
-from .visibility import slot_of, visible_slots
 
 # Not the empty string, which Windows takes for "unset".
 _NO_CARDS = "-1"

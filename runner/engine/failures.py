@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..config.schema import Config
 from ..errors import JobError, RequestError, TfrigError
-from ..jobs.heartbeat import LOST_REMEDY
 from ..jobs.messages import JobRequest, Outcome, Send
 from ..runs.files import cannot_write
+from .session.heartbeat import LOST_REMEDY
 
 _ERRORS_OF_A_LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError")
 _PACKAGE = Path(__file__).resolve().parents[1]

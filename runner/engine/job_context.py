@@ -17,11 +17,11 @@ from ..jobs.messages import Activity, JobRequest, Loaded, Notice, Send
 from ..runs.files import write_text
 from ..runs.placement import Placement
 from ..runs.records import DeviceUse
-from . import session as sessions
-from .conformance import create, load_data
-from .distribution import Distribution
-from .tracing import PlacementReader
-from .verdicts import device_use
+from .model.load import create, load_data
+from .placement.policy import device_use
+from .placement.reader import PlacementReader
+from .session import options
+from .session.distribution import Distribution
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def workbench(request: JobRequest, send: Send) -> Iterator[Workbench]:
     """Refuses, before any model is built, a job that must have a device that is not there."""
     layout, facts = request.layout, request.facts
     with tempfile.TemporaryDirectory(prefix="tfrig-") as cluster_dumps:
-        distribution = sessions.open_session(request, Path(cluster_dumps), send)
-        absent = sessions.missing_devices(request, distribution.session)
+        distribution = options.open_session(request, Path(cluster_dumps), send)
+        absent = options.missing_devices(request, distribution.session)
         missing = {device: why_absent(device, facts) for device in absent}
         for device, finding in missing.items():
             if request.config.needs_its_device:
@@ -55,10 +55,10 @@ def workbench(request: JobRequest, send: Send) -> Iterator[Workbench]:
             if not layout.assignments[device].missing:  # or the launcher has said it already
                 send(Notice(fallback_warning(device, finding), is_warning=True))
         working_on = HOST if layout.main in missing else layout.main
-        policy = sessions.choose_precision(request, working_on)
-        for text in sessions.settings_without_effect(request, working_on, policy):
+        policy = options.choose_precision(request, working_on)
+        for text in options.settings_without_effect(request, working_on, policy):
             send(Notice(text))
-        write_text(request.folder / "session.pbtxt", sessions.describe_session(request, policy))
+        write_text(request.folder / "session.pbtxt", options.describe_session(request, policy))
         causes = {device: finding.cause for device, finding in missing.items()}
         yield Workbench(distribution, causes, Path(cluster_dumps))
 

@@ -8,7 +8,7 @@ from ..config.schema import Config
 from ..errors import TfrigError
 from ..runs.folder import LOG, holding
 from ..runs.index import known_runs, run_id_of
-from ..runs.journal import read_curve
+from ..runs.metrics import read_curve
 from ..runs.records import DeviceUse, Record, Result
 from .interrupts import signal_name
 

@@ -39,7 +39,7 @@ def fork_server_output() -> IO[bytes] | None:
 
 def _way_to_this_copy() -> dict[str, str]:
     folders = list(sys.modules["tfrig"].__path__)
-    preload = str(Path(folders[0], "engine", "preloading"))
+    preload = str(Path(folders[0], "jobs", "preloading"))
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, [preload, os.environ.get("PYTHONPATH")])),
         "TFRIG_PACKAGE_FOLDERS": json.dumps(folders),

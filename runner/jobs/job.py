@@ -7,12 +7,12 @@ from typing import Protocol
 
 from ..config.schema import Config
 from ..devices.cluster import Cluster
-from ..devices.facts import MachineFacts
+from ..devices.machine.facts import MachineFacts
 from ..errors import TfrigError
 from ..runs.records import Result
 from .messages import Message
 
-TRAIN = "tfrig.engine.training:train"
+TRAIN = "tfrig.engine.tasks.train:train"
 
 
 @dataclass(frozen=True)

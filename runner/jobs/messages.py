@@ -7,8 +7,8 @@ from typing import Any
 
 from ..config.schema import Config
 from ..devices.cluster import Cluster
-from ..devices.facts import MachineFacts
 from ..devices.layout import Layout
+from ..devices.machine.facts import MachineFacts
 from ..runs.records import DeviceUse, Ending
 
 

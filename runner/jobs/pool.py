@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from ..devices.collect import collect_facts
-from ..devices.facts import MachineFacts
 from ..devices.layout import Layout, lay_out
+from ..devices.machine.collect import collect_facts
+from ..devices.machine.facts import MachineFacts
 from ..devices.names import AUTO, HOST, Device
 from ..devices.selection import auto_candidates
 from ..errors import TfrigError

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from ..devices.facts import MachineFacts, Probe
+from ..devices.machine.facts import MachineFacts, Probe
+from ..devices.machine.visibility import visible_slots
 from ..devices.names import HOST, XLA_CPU, Device
 from ..devices.selection import assign
-from ..devices.visibility import visible_slots
 from .interrupts import signal_name
 from .process import JobProcess
 
@@ -74,7 +74,7 @@ def _start(
     watchdog = threading.Timer(limit_seconds, _kill_fork_server)
     watchdog.start()
     try:
-        return JobProcess("tfrig.engine.probe:run_steps", request, log, environment)
+        return JobProcess("tfrig.engine.tasks.probe:run_steps", request, log, environment)
     finally:
         watchdog.cancel()
 

@@ -109,7 +109,7 @@ def _main(
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     faulthandler.enable()
-    pkgutil.resolve_name("tfrig.engine.preloading.tfrig_preload:import_libraries")()
+    pkgutil.resolve_name("tfrig.jobs.preloading.tfrig_preload:import_libraries")()
     pkgutil.resolve_name(target)(argument, sender.send)
     # Tearing down a large graph takes seconds and saves nothing.
     with contextlib.suppress(OSError):

@@ -5,8 +5,8 @@ import subprocess
 from importlib import metadata
 
 from ..config.overrides import split_override
-from ..devices.facts import MachineFacts
 from ..devices.layout import Layout
+from ..devices.machine.facts import MachineFacts
 from ..runs.records import DeviceUse, Record
 
 _LONGEST_NAME = 250  # MLflow's limit

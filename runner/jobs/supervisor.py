@@ -6,15 +6,15 @@ import signal
 import time
 from collections.abc import Callable
 
-from ..config.uris import redact
 from ..devices.absence import fallback_warning, refusal
 from ..errors import TfrigError
 from ..runs.files import cannot_write
 from ..runs.folder import LOG, holding, save_config
 from ..runs.index import run_id_of
-from ..runs.journal import Journal
+from ..runs.metrics import Journal
 from ..runs.records import DeviceUse, Record, Result, Stretch
 from ..tracking.live import LiveMirror
+from ..uris import redact
 from .endings import end_run, explain_death
 from .interrupts import Interrupts
 from .job import Job, Observer

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..config.schema import Config
 from ..devices.cluster import Cluster
-from ..devices.collect import collect_facts
 from ..devices.layout import lay_out
+from ..devices.machine.collect import collect_facts
 from ..runs.folder import LOG
 from .endings import explain_death
 from .interrupts import Interrupts

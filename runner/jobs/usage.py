@@ -6,7 +6,7 @@ import time
 import psutil
 
 from ..devices.layout import Layout
-from ..devices.nvml import sample_card
+from ..devices.machine.nvml import sample_card
 
 _INTERVAL_SECONDS = 5
 

@@ -10,13 +10,13 @@ from omegaconf import DictConfig
 from ..config.composer import check
 from ..config.groups import GROUPS
 from ..config.overrides import split_override
-from ..config.uris import redact
+from ..console.progress import Display
 from ..errors import JobError, RequestError, suggest
 from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..runs.folder import create_job, hide_credentials, require_unused
 from ..runs.records import Record, Result
-from .display import Display
+from ..uris import redact
 from .slurm import surviving_preemption
 
 

@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..cli.commands.compare import conclude_sweep
 from ..config.schema import Config
+from ..console.progress import Display
+from ..console.summary import show_result_json, show_tracking_problem
+from ..console.terminal import keeping_stdout_for_json, say, show_json, warn
 from ..devices.absence import refusal
 from ..devices.cluster import Cluster, find_cluster
-from ..devices.collect import collect_facts
 from ..devices.layout import lay_out
+from ..devices.machine.collect import collect_facts
 from ..devices.names import HOST
 from ..errors import RequestError
 from ..invocation import command_line, short_path
@@ -24,10 +28,6 @@ from ..runs.folder import holding
 from ..runs.index import jobs_of
 from ..runs.records import Ending, Record, Result
 from ..tracking.live import LiveMirror
-from .compare import conclude_sweep
-from .display import Display
-from .summary import show_result_json, show_tracking_problem
-from .terminal import keeping_stdout_for_json, say, show_json, warn
 
 
 @dataclass

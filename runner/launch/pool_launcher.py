@@ -15,15 +15,15 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, open_dict
 
+from ..console.progress import Display
 from ..errors import JobError
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..runs.files import cannot_write
 from ..runs.records import Result
-from .display import Display
+from .hydra_task import Task, objective_of
 from .request import is_grid
-from .task import Task, objective_of
 
 
 class SweepStoppedError(Exception):

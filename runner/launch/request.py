@@ -14,12 +14,12 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from ..cli.main import COMMANDS
 from ..config.composer import Composer, check
-from ..config.own import chosen_options, refuse_shadowed, shadow_error
 from ..config.schema import Config
+from ..config.user_code import chosen_options, refuse_shadowed, shadow_error
+from ..console.terminal import warn
 from ..errors import RequestError, TfrigError, nearest
-from .main import COMMANDS
-from .terminal import warn
 
 MAX_JOBS = 1000
 

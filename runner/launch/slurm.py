@@ -11,12 +11,12 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from ..config.schema import Config
-from ..config.uris import choose_store, sqlite_path
+from ..console.terminal import say, warn
 from ..devices.names import ALL_GPUS, AUTO, parse_device
 from ..errors import RequestError
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.process import warm_up
-from .terminal import say, warn
+from ..uris import choose_store, sqlite_path
 
 
 def uses_slurm(composed: DictConfig) -> bool:

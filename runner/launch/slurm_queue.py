@@ -10,9 +10,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..console.terminal import say, warn
 from ..errors import RequestError
 from ..invocation import command_line, short_path
-from .terminal import say, warn
 
 _POLL_SECONDS = 15.0
 _SUBMITTED = "_submitted.pkl"

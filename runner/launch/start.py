@@ -11,19 +11,19 @@ from hydra.core.utils import JobReturn, JobStatus, configure_log
 from hydra.types import HydraContext, RunMode
 
 from ..config.schema import Config
-from ..config.uris import choose_store, redact
+from ..console.terminal import warn
 from ..errors import JobError
 from ..jobs.process import warm_up
 from ..runs.folder import create_run, hide_credentials, require_unused, store_from
 from ..runs.records import Record
-from .following import follow_chief
-from .launcher import SweepStoppedError, prepare_job, register_pool_launcher
+from ..uris import choose_store, redact
+from .hydra_task import Task
+from .lifecycle import cluster_for, refuse_missing_devices, run_alone, running_sweep
+from .pool_launcher import SweepStoppedError, prepare_job, register_pool_launcher
 from .request import Request, is_grid
-from .running import cluster_for, refuse_missing_devices, run_alone, running_sweep
 from .slurm import prepare_submission, require_slurm, uses_slurm
 from .slurm_queue import waiting_for_slurm
-from .task import Task
-from .terminal import warn
+from .worker import follow_chief
 
 
 def launch_one(request: Request, config: Config) -> int:

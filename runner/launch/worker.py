@@ -1,12 +1,12 @@
 """A worker that is not the chief. It trains, but keeps no run folder and tells MLflow nothing."""
 
 from ..config.schema import Config
+from ..console.terminal import say, show_error, warn
 from ..devices.cluster import Cluster
 from ..errors import TfrigError
-from ..jobs.errand import run_errand
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.messages import Message, Notice, Placed
-from .terminal import say, show_error, warn
+from ..jobs.untracked import run_errand
 
 
 def follow_chief(config: Config, command: list[str], cluster: Cluster) -> int:
@@ -21,7 +21,7 @@ def follow_chief(config: Config, command: list[str], cluster: Cluster) -> int:
 
     say(f"{name} starting; the chief, {cluster.addresses[0]}, records the run", "dim")
     with catching_interrupts() as interrupts:
-        target = "tfrig.engine.training:follow"
+        target = "tfrig.engine.tasks.train:follow"
         outcome = run_errand(target, config, command, hear, cluster=cluster, interrupts=interrupts)
         if outcome.error:
             show_error(TfrigError(f"{name}: {outcome.error}"))

@@ -11,8 +11,8 @@ import filelock
 import yaml
 
 from ..config.schema import Config, flatten
-from ..config.uris import SQLITE, choose_store, redact, sqlite_path
 from ..errors import RequestError
+from ..uris import SQLITE, choose_store, redact, sqlite_path
 from .files import cannot_write, write_text
 from .index import add_to_index
 from .records import Record

@@ -5,8 +5,8 @@ import json
 import os
 from pathlib import Path
 
-from ..config.uris import OUTPUTS
 from ..errors import RequestError
+from ..uris import OUTPUTS
 from .records import Record, Stored
 
 # Lists the run folders started from here, since hydra.run.dir can put them anywhere.

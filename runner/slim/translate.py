@@ -6,8 +6,8 @@ from collections.abc import Callable
 from enum import Enum, auto
 from pathlib import PurePath
 
-from .slim_flags import EVAL_SCRIPT, SlimCommand
-from .slim_translation import Translation, name_text, path_text
+from .flags import EVAL_SCRIPT, SlimCommand
+from .translation import Translation, name_text, path_text
 
 
 class Holds(Enum):

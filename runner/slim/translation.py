@@ -6,7 +6,7 @@ from typing import Literal
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from .slim_flags import SlimCommand
+from .flags import SlimCommand
 
 Fate = Literal["translated", "not needed", "unsupported"]
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ..config.uris import redact
 from ..errors import JobError, TfrigError
 from ..runs.folder import store_of
 from ..runs.records import Record
+from ..uris import redact
 
 _INTERVAL_SECONDS = 2
 # Long enough to import MLflow, create a store and wait out a locked one on a busy machine.

@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from ..runs.folder import store_of
 from ..runs.index import Mirrored
-from ..runs.journal import read_points
+from ..runs.metrics import read_points
 from ..runs.records import Record, Result
 from .store import experiment_id, open_store
 

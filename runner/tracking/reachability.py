@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from ..config.uris import with_credentials
 from ..errors import JobError
+from ..uris import with_credentials
 
 _PATIENCE_SECONDS = 3
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}

@@ -10,8 +10,8 @@ from typing import Any
 
 import uvicorn
 
-from ..config.uris import redact, sqlite_path, with_credentials
 from ..errors import JobError, TfrigError
+from ..uris import redact, sqlite_path, with_credentials
 from .reachability import require_reachable
 from .store import open_store
 

@@ -12,8 +12,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.db.utils import _initialize_tables
 from sqlalchemy import create_engine
 
-from ..config.uris import SQLITE, sqlite_path, with_credentials
 from ..errors import JobError
+from ..uris import SQLITE, sqlite_path, with_credentials
 
 _ARTIFACTS = "mlartifacts"
 _ARTIFACT_ROOT_TAG = "tfrig.artifact_root"

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.harness import ROOT
-from tfrig.cli.request import read_request
 from tfrig.config.overrides import GROUPS, normalize
 from tfrig.errors import RequestError
+from tfrig.launch.request import read_request
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tfrig.devices.facts import Card, CardProcess, Library, MachineFacts, Probe, Wheel
+from tfrig.devices.machine.facts import Card, CardProcess, Library, MachineFacts, Probe, Wheel
 from tfrig.jobs.probing import ALL_STEPS
 
 GIB = 2**30

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.devices.machines import GIB, card, full_card, machine, without_driver, without_nvml
+from tfrig.devices.machine.visibility import visible_slots
 from tfrig.devices.names import HOST, Device
 from tfrig.devices.selection import assign, auto_candidates
-from tfrig.devices.visibility import visible_slots
 
 THREE = (card(0), card(1), card(2))
 GPU0, GPU1, GPU2 = (Device("gpu", index) for index in range(3))

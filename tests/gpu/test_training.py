@@ -2,8 +2,8 @@
 
 import pytest
 
-from tfrig.devices.collect import collect_facts
-from tfrig.devices.visibility import visible_slots
+from tfrig.devices.machine.collect import collect_facts
+from tfrig.devices.machine.visibility import visible_slots
 
 pytestmark = pytest.mark.gpu
 

@@ -12,7 +12,7 @@ from tests.harness import ROOT
 from tfrig.jobs.process import JobProcess
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, jobs are spawned")
-INHERITED = "tfrig.engine.training" in sys.modules
+INHERITED = "tfrig.engine.tasks.train" in sys.modules
 
 
 def describe_process(_, send):

@@ -3,11 +3,11 @@ import pytest
 import tensorflow as tf
 
 from tests.devices.machines import card, machine
-from tfrig.devices.collect import collect_facts
-from tfrig.devices.diagnosis import diagnose
+from tfrig.devices.doctor.diagnosis import diagnose
+from tfrig.devices.machine.collect import collect_facts
+from tfrig.devices.machine.visibility import visible_slots
 from tfrig.devices.names import HOST, Device
-from tfrig.devices.visibility import visible_slots
-from tfrig.engine.probe import compare_on_device
+from tfrig.engine.tasks.probe import compare_on_device
 from tfrig.errors import JobError
 from tfrig.jobs.probing import ALL_STEPS, STEP_LIMIT_SECONDS, probe_device, probe_devices
 

@@ -8,12 +8,12 @@ import threading
 import pytest
 
 from tests.harness import ROOT, free_port, read_until, tracking_server, wait_until
-from tfrig.cli import slurm_queue
-from tfrig.cli.request import read_request
-from tfrig.cli.slurm import prepare_submission
 from tfrig.devices.cluster import find_cluster
 from tfrig.errors import RequestError
-from tfrig.runs.journal import read_curve
+from tfrig.launch import slurm_queue
+from tfrig.launch.request import read_request
+from tfrig.launch.slurm import prepare_submission
+from tfrig.runs.metrics import read_curve
 from tfrig.runs.records import Record
 
 ON_SLURM = ("-m", "hydra/launcher=slurm")

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.harness import ROOT, config_of, trainer_for
-from tfrig.engine import kernels
+from tfrig.engine.placement import kernels
 
 MODELS = sorted(file.stem for file in (ROOT / "conf/model").iterdir())
 # At 107 pixels InceptionV3 has its auxiliary head.

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config.changes import apply_overrides
-from ..config.overrides import split_override
-from ..config.schema import Config
-from ..errors import JobError, RequestError
-from ..jobs.errand import run_errand
-from ..jobs.messages import Activity, Message, Notice
-from ..jobs.process import warm_up
-from ..runs.trained import Trained, find_trained
-from .help import RUN_HELP
-from .terminal import err, plain, warn
+from ...config.overrides import split_override
+from ...config.saved import apply_overrides
+from ...config.schema import Config
+from ...console.terminal import err, plain, warn
+from ...errors import JobError, RequestError
+from ...jobs.messages import Activity, Message, Notice
+from ...jobs.process import warm_up
+from ...jobs.untracked import run_errand
+from ...runs.trained import Trained, find_trained
+from ..help import RUN_HELP
 
 
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:

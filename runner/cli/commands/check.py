@@ -3,14 +3,14 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..config.schema import Config
-from ..config.uris import redact
-from ..errors import RequestError, RequestErrors, TfrigError
-from ..jobs.errand import run_errand
-from ..jobs.messages import Message, Notice
-from ..phrases import counted
-from .request import read_request
-from .terminal import say, show_error, show_json, warn
+from ...config.schema import Config
+from ...console.terminal import say, show_error, show_json, warn
+from ...errors import RequestError, RequestErrors, TfrigError
+from ...jobs.messages import Message, Notice
+from ...jobs.untracked import run_errand
+from ...launch.request import read_request
+from ...phrases import counted
+from ...uris import redact
 
 _USAGE = """\
 usage: tfrig check [-m] [--json] [--config-dir DIR] [OVERRIDES ...]
@@ -64,7 +64,7 @@ def _check(overrides: list[str], config: Config) -> JobCheck:
         if isinstance(message, Notice):
             (check.warnings if message.is_warning else check.notes).append(message.text)
 
-    outcome = run_errand("tfrig.engine.rehearsal:rehearse", config, overrides, hear)
+    outcome = run_errand("tfrig.engine.tasks.check:rehearse", config, overrides, hear)
     if outcome.error:
         check.errors.append(outcome.error)
         return check

@@ -7,20 +7,20 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config.uris import OUTPUTS
-from ..errors import JobError, RequestError
-from ..invocation import command_line, short_path
-from ..phrases import counted
-from ..reports.comparison import CSV, HTML, JSON, Comparison
-from ..reports.comparison_table import columns_of, footnotes
-from ..reports.entrants import read_entrants
-from ..runs.files import cannot_write
-from ..runs.index import find_run, jobs_of
-from ..runs.records import Record
-from ..tracking.links import DEFAULT_PORT, local_address, server_address, view_of
-from .help import RUN_HELP
-from .table import table_lines
-from .terminal import keeping_stdout_for_json, out, say, show_json, warn
+from ...console.table import table_lines
+from ...console.terminal import keeping_stdout_for_json, out, say, show_json, warn
+from ...errors import JobError, RequestError
+from ...invocation import command_line, short_path
+from ...phrases import counted
+from ...reports.comparison.report import CSV, HTML, JSON, Comparison
+from ...reports.comparison.runs import read_entrants
+from ...reports.comparison.table import columns_of, footnotes
+from ...runs.files import cannot_write
+from ...runs.index import find_run, jobs_of
+from ...runs.records import Record
+from ...tracking.links import DEFAULT_PORT, local_address, server_address, view_of
+from ...uris import OUTPUTS
+from ..help import RUN_HELP
 
 _WIDEST_PROSE = 100
 

@@ -5,16 +5,16 @@ from dataclasses import asdict
 
 from rich.table import Table
 
-from ..devices.collect import collect_facts
-from ..devices.diagnosis import why_no_gpu
-from ..devices.facts import MachineFacts
-from ..devices.finding import describe_memory, describe_users
-from ..devices.listing import ListedDevice, list_devices
-from ..devices.names import AUTO
-from ..devices.selection import assign
-from ..devices.visibility import visible_slots
-from ..jobs.probing import LISTING_STEPS, probe_devices
-from .terminal import err, out, plain, say, show_json
+from ...console.terminal import err, out, plain, say, show_json
+from ...devices.doctor.diagnosis import why_no_gpu
+from ...devices.doctor.finding import describe_memory, describe_users
+from ...devices.listing import ListedDevice, list_devices
+from ...devices.machine.collect import collect_facts
+from ...devices.machine.facts import MachineFacts
+from ...devices.machine.visibility import visible_slots
+from ...devices.names import AUTO
+from ...devices.selection import assign
+from ...jobs.probing import LISTING_STEPS, probe_devices
 
 
 def main(arguments: list[str]) -> int:

@@ -5,12 +5,12 @@ import math
 from dataclasses import asdict
 from pathlib import Path
 
-from ..devices.collect import collect_facts
-from ..devices.diagnosis import Finding, diagnose
-from ..devices.facts import MachineFacts, facts_to_json, read_facts
-from ..devices.finding import describe_memory
-from ..jobs.probing import ALL_STEPS, STEP_LIMIT_SECONDS, probe_devices
-from .terminal import err, say, show_json
+from ...console.terminal import err, say, show_json
+from ...devices.doctor.diagnosis import Finding, diagnose
+from ...devices.doctor.finding import describe_memory
+from ...devices.machine.collect import collect_facts
+from ...devices.machine.facts import MachineFacts, facts_to_json, read_facts
+from ...jobs.probing import ALL_STEPS, STEP_LIMIT_SECONDS, probe_devices
 
 _LONGEST_LIMIT_SECONDS = 86_400
 

@@ -6,21 +6,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..config.changes import apply_overrides
-from ..config.overrides import split_override
-from ..config.schema import Config
-from ..config.section import existing
-from ..config.uris import OUTPUTS
-from ..errors import JobError, RequestError
-from ..jobs.job import Job
-from ..runs.checkpoints import checkpoint_name
-from ..runs.folder import create_job
-from ..runs.index import run_id_of
-from ..runs.records import Record
-from ..runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, SOURCE_RUN_ID, Trained
-from .running import refuse_missing_devices, run_alone
-from .terminal import say
-from .using import parser_for, require_keys, require_one_device, trained_model
+from ...config.overrides import split_override
+from ...config.saved import apply_overrides
+from ...config.schema import Config
+from ...config.section import existing
+from ...console.terminal import say
+from ...errors import JobError, RequestError
+from ...jobs.job import Job
+from ...launch.lifecycle import refuse_missing_devices, run_alone
+from ...runs.checkpoints import checkpoint_name
+from ...runs.folder import create_job
+from ...runs.index import run_id_of
+from ...runs.records import Record
+from ...runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, SOURCE_RUN_ID, Trained
+from ...uris import OUTPUTS
+from ._trained import parser_for, require_keys, require_one_device, trained_model
 
 _KEYS = (
     *("data", "data.*", "device", "device.*", "session", "session.*"),
@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> int:
     command = ["evaluate", *arguments]
     refuse_missing_devices(config, command)
     folder = _create_evaluation(trained, config, options.overrides, choices)
-    job = Job(folder, config, command, target="tfrig.engine.assessment:evaluate")
+    job = Job(folder, config, command, target="tfrig.engine.tasks.evaluate:evaluate")
     result = run_alone(job, as_json=options.json)
     if result.status == "finished" and not options.json:
         say(f"  {'reports':<14}{', '.join(x for x in _REPORTS if (folder / x).exists())}")

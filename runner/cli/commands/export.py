@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import RequestError
-from ..invocation import short_path
-from ..runs.files import PARTIAL
-from .terminal import say, show_json
-from .using import errand, inference_config, parser_for, trained_model
+from ...console.terminal import say, show_json
+from ...errors import RequestError
+from ...invocation import short_path
+from ...runs.files import PARTIAL
+from ._trained import errand, inference_config, parser_for, trained_model
 
 _FORMATS = {"saved_model": "a SavedModel", "frozen": "a frozen graph", "mlflow": "an MLflow model"}
 
@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
     folder = Path(options.to).expanduser().absolute()
     with _filling(folder) as draft:
         work = {"checkpoint": trained.checkpoint, "format": options.format, "to": draft}
-        tensors = errand("tfrig.engine.exporting:export", config, ["export", *arguments], work)
+        tensors = errand("tfrig.engine.tasks.export:export", config, ["export", *arguments], work)
     if options.json:
         show_json({"path": str(folder), "kind": options.format, "step": trained.step, **tensors})
         return 0

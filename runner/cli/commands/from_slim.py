@@ -4,15 +4,15 @@ import os
 import sys
 from pathlib import Path
 
-from ..config.slim import Holds, translate
-from ..config.slim_flags import read_slim_command
-from ..config.slim_translation import Translation
-from ..config.weights import locate_weights
-from ..errors import RequestError
-from ..invocation import command_line
-from ..runs.checkpoints import list_checkpoints
-from ..runs.records import Record
-from .terminal import err, plain, show_json, warn
+from ...config.weights import locate_weights
+from ...console.terminal import err, plain, show_json, warn
+from ...errors import RequestError
+from ...invocation import command_line
+from ...runs.checkpoints import list_checkpoints
+from ...runs.records import Record
+from ...slim.flags import read_slim_command
+from ...slim.translate import Holds, translate
+from ...slim.translation import Translation
 
 _USAGE = """\
 usage: tfrig from-slim [--json] [python train_image_classifier.py] FLAGS ...

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
-from ..config.overrides import split_override
-from ..contract import Array, DataSpec
-from ..data.images.decoding import readable_name
-from ..data.images.listing import list_folder
-from ..data.tables.table import read_table
-from ..errors import RequestError
-from ..runs.files import csv_text
-from ..runs.trained import takes_pictures
-from .running import refuse_missing_devices
-from .terminal import plain, show_error, show_json, warn
-from .using import errand, inference_config, parser_for, remark, require_keys, trained_model
+from ...config.overrides import split_override
+from ...console.terminal import plain, show_error, show_json, warn
+from ...contract import Array, DataSpec
+from ...data.images.decoding import readable_name
+from ...data.images.listing import list_folder
+from ...data.tables.table import read_table
+from ...errors import RequestError
+from ...launch.lifecycle import refuse_missing_devices
+from ...runs.files import csv_text
+from ...runs.trained import takes_pictures
+from ._trained import errand, inference_config, parser_for, remark, require_keys, trained_model
 
 _TABLE_KEYS = ("data.decimal", "data.encoding")
 _KEYS = ("device", "device.*", "session", "session.*", "train.batch_size", *_TABLE_KEYS)
@@ -67,7 +67,7 @@ def main(arguments: list[str]) -> int:
     if inputs.images or inputs.rows:
         rows = np.concatenate(inputs.rows) if inputs.rows else None
         work = {"checkpoint": trained.checkpoint, "images": inputs.images, "rows": rows}
-        found = errand("tfrig.engine.prediction:predict", config, command, work)
+        found = errand("tfrig.engine.tasks.predict:predict", config, command, work)
         for path in inputs.images:
             if error := found["unreadable"].get(path):
                 inputs.errors[readable_name(path)] = error

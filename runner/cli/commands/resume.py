@@ -6,24 +6,24 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ..config.changes import apply_overrides
-from ..config.overrides import split_override
-from ..devices.cluster import find_cluster
-from ..errors import RequestError
-from ..invocation import command_line, short_path
-from ..jobs.job import Job
-from ..jobs.pool import Pool
-from ..jobs.process import warm_up
-from ..runs.folder import holding, saved_values
-from ..runs.index import find_run, jobs_of
-from ..runs.records import Record, Result
-from ..runs.resuming import changed_keys, require_same_experiment
-from .display import Display
-from .following import follow_chief
-from .help import RUN_HELP
-from .running import cluster_for, refuse_missing_devices, run_alone, running_sweep
-from .summary import show_result_json
-from .terminal import say, warn
+from ...config.overrides import split_override
+from ...config.saved import apply_overrides
+from ...console.progress import Display
+from ...console.summary import show_result_json
+from ...console.terminal import say, warn
+from ...devices.cluster import find_cluster
+from ...errors import RequestError
+from ...invocation import command_line, short_path
+from ...jobs.job import Job
+from ...jobs.pool import Pool
+from ...jobs.process import warm_up
+from ...launch.lifecycle import cluster_for, refuse_missing_devices, run_alone, running_sweep
+from ...launch.worker import follow_chief
+from ...runs.folder import holding, saved_values
+from ...runs.index import find_run, jobs_of
+from ...runs.records import Record, Result
+from ...runs.resuming import changed_keys, require_same_experiment
+from ..help import RUN_HELP
 
 _LENGTHENING = {"train.steps", "train.epochs", "train.unfreeze_epochs", "train.patience"}
 

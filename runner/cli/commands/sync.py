@@ -3,16 +3,16 @@
 import argparse
 from pathlib import Path
 
-from ..config.overrides import split_override
-from ..config.uris import choose_store
-from ..errors import RequestError
-from ..invocation import short_path
-from ..runs.folder import holding, store_from
-from ..runs.index import Mirrored, find_run, jobs_of, known_runs, run_id_of
-from ..runs.records import Record
-from ..tracking.live import LiveMirror
-from .running import correct_abandoned_runs
-from .terminal import keeping_stdout_for_json, say, show_error, show_json, warn
+from ...config.overrides import split_override
+from ...console.terminal import keeping_stdout_for_json, say, show_error, show_json, warn
+from ...errors import RequestError
+from ...invocation import short_path
+from ...launch.lifecycle import correct_abandoned_runs
+from ...runs.folder import holding, store_from
+from ...runs.index import Mirrored, find_run, jobs_of, known_runs, run_id_of
+from ...runs.records import Record
+from ...tracking.live import LiveMirror
+from ...uris import choose_store
 
 _KEYS = ("tracking.uri", "tracking.experiment")
 

@@ -1,7 +1,7 @@
 """The default command: train one job, or sweep."""
 
-from ..errors import RequestErrors
-from .help import help_text
+from ...errors import RequestErrors
+from ..help import help_text
 
 
 def main(arguments: list[str]) -> int:
@@ -9,7 +9,7 @@ def main(arguments: list[str]) -> int:
         print(help_text(), end="")
         return 0
     # Imported as late as can be, so that --help and mistakes are answered at once.
-    from .request import answer_hydra_flags, read_request
+    from ...launch.request import answer_hydra_flags, read_request
 
     request = read_request(arguments)
     if answer_hydra_flags(request):
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> int:
     jobs, mistakes = request.checked_jobs()
     if mistakes:
         raise RequestErrors(mistakes)
-    from .launching import launch_one, launch_sweep
+    from ...launch.start import launch_one, launch_sweep
 
     configs = [config for _, config in jobs]
     return launch_sweep(request, configs) if request.is_sweep else launch_one(request, configs[0])

@@ -8,14 +8,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config.uris import choose_store, sqlite_path
-from ..errors import JobError, RequestError
-from ..invocation import command_line, short_path
-from ..jobs.interrupts import catching_interrupts
-from ..runs.index import find_run
-from ..tracking.links import DEFAULT_PORT, LOOPBACK, View, local_address, server_address, view_of
-from .running import correct_abandoned_runs
-from .terminal import say, warn
+from ...console.terminal import say, warn
+from ...errors import JobError, RequestError
+from ...invocation import command_line, short_path
+from ...jobs.interrupts import catching_interrupts
+from ...launch.lifecycle import correct_abandoned_runs
+from ...runs.index import find_run
+from ...tracking.links import DEFAULT_PORT, LOOPBACK, View, local_address, server_address, view_of
+from ...uris import choose_store, sqlite_path
 
 _LAST_PORT = 65535
 _PORTS_TRIED = 100
@@ -77,7 +77,7 @@ def _serve(view: View, chosen: Sequence[Path], wanted_port: int) -> int:
         if wanted_port not in (0, port):
             warn(f"Port {wanted_port} is taken, so the UI is on port {port}.")
         say(f"Starting MLflow's UI on {view.store}")
-        from ..tracking.server import serving  # takes seconds
+        from ...tracking.server import serving  # takes seconds
 
         with serving(view.store, listener) as is_serving:
             if not interrupts.signal:

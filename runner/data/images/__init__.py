@@ -1,1 +1,1 @@
-"""Folders of images as people keep them. Nothing here imports TensorFlow."""
+"""Folders of images as people keep them, and the way from a file to a model's input."""

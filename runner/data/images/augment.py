@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from ..contract import Tensor
+from ...contract import Tensor
 
 _SMALLEST_AREA = 0.7
 _LARGEST_STRETCH = 4 / 3

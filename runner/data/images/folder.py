@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ...errors import RequestError, RequestErrors, suggest
 from ...phrases import counted, first_few
-from ..class_names import matching_class
 from .checking import check_images
+from .class_names import matching_class
 from .decoding import readable_name
 from .layout import Layout, find_layout
 from .listing import Folder, list_folder

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..config.components import Augment
-from ..contract import Array, DataSpec, LoadContext, Tensor
-from . import pixels
+from ...config.builtin_options import Augment
+from ...contract import Array, DataSpec, LoadContext, Tensor
+from .augment import for_training, resize, turned
 
 
 def image_spec(size: int | None, class_names: Sequence[str], context: LoadContext) -> DataSpec:
@@ -27,8 +27,8 @@ def preparing(
         image = tf.numpy_function(decode_row, [row], tf.uint8, stateful=False)
         image.set_shape((None, None, 3))
         if seed is None or not augment:
-            return pixels.resize(image, size, size)
-        image = pixels.for_training(image, size, seed)
-        return pixels.turned(image, seed) if augment == "rotate" else image
+            return resize(image, size, size)
+        image = for_training(image, size, seed)
+        return turned(image, seed) if augment == "rotate" else image
 
     return prepare

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from ..errors import RequestError, RequestErrors, suggest
-from .class_names import matching_class
+from ...errors import RequestError, RequestErrors, suggest
+from ..images.class_names import matching_class
+from .index import ShardIndex
 from .label_file import LabelFile
-from .shard_index import ShardIndex
 
 # TF-Slim's ImageNet lists it as class 0, which no image has.
 _UNUSED_CLASS = "background"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from ..errors import RequestError
-from .images.decoding import readable_name
+from ...errors import RequestError
+from ..images.decoding import readable_name
 
 # A record is its length, the length's checksum, the content, and the content's checksum.
 _HEADER = struct.Struct("<QI")

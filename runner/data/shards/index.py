@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from ..contract import Array
-from ..errors import RequestError, RequestErrors
-from .images.decoding import BadImageError, decode_image, readable_name
-from .shard_files import BadShardError, Shard, Spool
+from ...contract import Array
+from ...errors import RequestError, RequestErrors
+from ..images.decoding import BadImageError, decode_image, readable_name
+from .files import BadShardError, Shard, Spool
 
 # `place` is the row that the input pipeline gets: shard, record number, offset and length.
 _ENTRY = np.dtype([("place", np.int64, 4), ("label", np.int64), ("digest", np.uint64)])

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import RequestError
-from .tables.charset import detect_charset
+from ...errors import RequestError
+from ..tables.charset import detect_charset
 
 # Windows hides the ending, so people type it twice.
 _FILE_NAME = re.compile(r"labels?(\.txt){1,2}", re.IGNORECASE)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import RequestError
-from ..phrases import first_few
-from .images.decoding import readable_name
+from ...errors import RequestError
+from ...phrases import first_few
+from ..images.decoding import readable_name
 
 # In order of preference: a test set is held back when there is a validation set.
 VALIDATION_SPLITS = ("validation", "val", "test")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
+from ..machine.facts import MachineFacts, Probe
+from ..machine.visibility import slot_of, visible_slots
+from ..names import Device
 from . import machine_causes as machine
 from . import wheel_causes as installation
-from .facts import MachineFacts, Probe
 from .finding import Finding
-from .names import Device
-from .visibility import slot_of, visible_slots
 
 __all__ = ["Finding", "certain_obstacle", "diagnose", "why_no_gpu"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .facts import CardProcess
+from ..machine.facts import CardProcess
 
 GIBIBYTE = 2**30
 

@@ -1,8 +1,8 @@
 """Causes below TensorFlow: the operating system, the driver, the mask and the cards."""
 
-from .facts import Card, MachineFacts
+from ..machine.facts import Card, MachineFacts
+from ..machine.visibility import only_cuda_knows, visible_slots
 from .finding import GIBIBYTE, Finding, describe_memory, describe_users
-from .visibility import only_cuda_knows, visible_slots
 
 _USE_THE_CPU = "Train with device=cpu, or on a Linux machine with an NVIDIA card."
 _NVML_IS_MISSING = "NVML_ERROR_LIBRARY_NOT_FOUND"

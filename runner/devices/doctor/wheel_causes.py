@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
-from .facts import Card, MachineFacts, Wheel
+from ..machine.facts import Card, MachineFacts, Wheel
 from .finding import Finding
 
 # The oldest driver series that runs each major version of CUDA, from NVIDIA's release notes.

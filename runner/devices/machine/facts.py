@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from ..errors import RequestError
+from ...errors import RequestError
 
 FORMAT = 1
 _CardCount = Annotated[int, Field(ge=0, le=1024)]

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from .facts import Library, Wheel
-from .loader import find_library, search_folders
+from .shared_libraries import find_library, search_folders
 
 # Each of these unpacks into the same `tensorflow` folder.
 _DISTRIBUTIONS = (

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
-from ..contract import Array, Data, Split, Tensor
-from ..devices.layout import INPUT_SCOPE
-from ..devices.names import HOST
+from ...contract import Array, Data, Split, Tensor
+from ...devices.layout import INPUT_SCOPE
+from ...devices.names import HOST
 from .order import Order
 from .pipeline import Pipeline
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..contract import Array
+from ...contract import Array
 
 
 class Order:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..contract import Array, Data, Split, Tensor
+from ...contract import Array, Data, Split, Tensor
 
 _ENDLESS = np.iinfo(np.int64).max // 2
 _MOST_THREADS = 32

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..contract import Array, Data, Model, Network, Split, Tensor
-from ..data.feeds import EvaluationFeed
-from .conformance import checked_metrics, checked_predictions, per_example
+from ...contract import Array, Data, Model, Network, Split, Tensor
+from ..input.feeds import EvaluationFeed
+from .load import checked_metrics, checked_predictions, per_example
 
 _LARGEST_BATCH = 256
 

@@ -11,9 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..config.own import is_built_in
-from ..contract import Data, DataSource, DataSpec, LoadContext, Model, Network, Tensor
-from ..errors import RequestError, suggest
+from ...config.user_code import is_built_in
+from ...contract import Data, DataSource, DataSpec, LoadContext, Model, Network, Tensor
+from ...errors import RequestError, suggest
 
 Component = TypeVar("Component", Model, DataSource)
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..contract import Data, DataSpec, Split
-from ..data.tables.header import list_names
-from ..errors import RequestError, suggest
+from ...contract import Data, DataSpec, Split
+from ...data.tables.header import list_names
+from ...errors import RequestError, suggest
 
 
 def matched(data: Data, trained: DataSpec) -> Data:

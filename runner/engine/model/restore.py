@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..contract import Array, DataSpec, Model, Network, Tensor
-from ..devices.layout import Layout
-from ..errors import RequestError
-from ..scopes import require_matches
+from ...contract import Array, DataSpec, Model, Network, Tensor
+from ...devices.layout import Layout
+from ...errors import RequestError
+from ...scopes import require_matches
 from . import variables
-from .conformance import build_network
+from .load import build_network
 
 
 def placed_by(graph: Any, layout: Layout) -> Any:

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from ..contract import Array, Network
-from ..errors import RequestError
+from ...contract import Array, Network
+from ...errors import RequestError
 
 Variable: TypeAlias = Any
 

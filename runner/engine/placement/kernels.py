@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from ..devices.layout import INPUT_SCOPE
-from ..scopes import in_scope
+from ...devices.layout import INPUT_SCOPE
+from ...scopes import in_scope
 
 _REGISTRY_NAMES = {"cpu": {"CPU"}, "gpu": {"GPU"}, "xla_cpu": {"XLA_CPU", "XLA_CPU_JIT"}}
 

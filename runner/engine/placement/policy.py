@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from ..config.schema import DeviceConfig
-from ..devices.layout import Layout
-from ..devices.names import Device
-from ..errors import JobError
-from ..jobs.messages import Notice, Send
-from ..runs.placement import Placement
-from ..runs.records import DeviceUse
+from ...config.schema import DeviceConfig
+from ...devices.layout import Layout
+from ...devices.names import Device
+from ...errors import JobError
+from ...jobs.messages import Notice, Send
+from ...runs.placement import Placement
+from ...runs.records import DeviceUse
 
 
 def device_use(placement: Placement, layout: Layout, missing: Mapping[Device, str]) -> DeviceUse:

@@ -5,8 +5,8 @@ from typing import Any
 
 from tensorflow.python.client import timeline
 
-from ..runs.placement import OpTime, Placement
-from .tracing import short_name
+from ...runs.placement import OpTime, Placement
+from .reader import short_name
 
 
 def op_times(run_metadata: Any, placement: Placement, steps: int) -> list[OpTime]:

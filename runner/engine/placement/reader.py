@@ -14,10 +14,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..devices.layout import ALL_REDUCE_SCOPE, INPUT_SCOPE, Layout
-from ..devices.names import Device
-from ..runs.placement import PlacedOp, Placement, Transfer
-from ..scopes import in_scope
+from ...devices.layout import ALL_REDUCE_SCOPE, INPUT_SCOPE, Layout
+from ...devices.names import Device
+from ...runs.placement import PlacedOp, Placement, Transfer
+from ...scopes import in_scope
 from . import kernels
 
 _SENDS = {"_Send", "_HostSend"}

@@ -9,10 +9,10 @@ import copy
 import tensorflow as tf
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph_def
 
-from ..devices.layout import INPUT_SCOPE
-from ..scopes import in_scope
+from ...devices.layout import INPUT_SCOPE
+from ...scopes import in_scope
+from ..session.distribution import Distribution
 from . import kernels
-from .distribution import Distribution
 
 
 def enforce_placement(distribution: Distribution) -> None:

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from ..contract import DataSpec, Tensor
-from ..data import pixels
+from ...contract import DataSpec, Tensor
+from ...data.images.augment import resize
 
 _PNG_COLOUR_TYPE_AT = 25
 _PNG_TYPES_WITH_ALPHA = (b"\x04", b"\x06")
@@ -29,7 +29,7 @@ def decode(encoded: Tensor) -> Tensor:
 def fit(image: Tensor, spec: DataSpec) -> Tensor:
     """An RGB image of any size, as float32 of the model's shape."""
     height, width, channels = spec.input_shape
-    image = pixels.resize(image, height, width)
+    image = resize(image, height, width)
     return tf.image.rgb_to_grayscale(image) if channels == 1 else image
 
 

@@ -11,9 +11,9 @@ from typing import Any
 import tensorflow as tf
 import yaml
 
-from ..contract import DataSpec, Tensor
-from ..runs.files import write_text
-from ..runs.trained import takes_pictures
+from ...contract import DataSpec, Tensor
+from ...runs.files import write_text
+from ...runs.trained import takes_pictures
 
 SAVED_MODEL = "saved_model"
 _LOADER = "saved_model_loader"

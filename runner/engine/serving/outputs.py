@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from ..contract import DataSpec, Model, Network, Tensor
-from ..devices.names import HOST
-from .conformance import checked_predictions
+from ...contract import DataSpec, Model, Network, Tensor
+from ...devices.names import HOST
+from ..model.load import checked_predictions
 
 
 def answers(model: Model, network: Network, spec: DataSpec, inputs: Tensor) -> dict[str, Tensor]:

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from pydantic import TypeAdapter
 
-from ..data.feeds import on_host
-from ..devices.cluster import Cluster
-from ..jobs.heartbeat import answers
+from ...devices.cluster import Cluster
+from ..input.feeds import on_host
+from .heartbeat import answers
 
 Value = TypeVar("Value")
 # Far from the keys that the strategy counts up from 1.

@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..devices.cluster import Cluster
-from ..errors import JobError, RequestError
-from ..jobs.heartbeat import await_workers, watch_workers
-from ..jobs.messages import Activity, JobRequest, Outcome, Send
+from ...devices.cluster import Cluster
+from ...errors import JobError, RequestError
+from ...jobs.messages import Activity, JobRequest, Outcome, Send
+from .collectives import Team
+from .heartbeat import await_workers, watch_workers
 from .replicas import MirroredReplicas, Replicas
-from .team import Team
 
 _JOB = "worker"
 

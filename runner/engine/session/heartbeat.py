@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..devices.cluster import Cluster
-from ..errors import JobError
+from ...devices.cluster import Cluster
+from ...errors import JobError
 
 # Every gRPC server answers this. A frozen process would still accept a bare connection.
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"

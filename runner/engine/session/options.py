@@ -8,8 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..devices.names import Device
-from ..jobs.messages import JobRequest, Send
+from ...devices.names import Device
+from ...jobs.messages import JobRequest, Send
 from .distribution import Distribution, distribute
 
 _FIRST_WITH_BFLOAT16 = (8, 0)

@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..contract import Tensor
-from ..data.feeds import Batch, on_host
-from ..devices.layout import ALL_REDUCE_SCOPE
-from . import variables
+from ...contract import Tensor
+from ...devices.layout import ALL_REDUCE_SCOPE
+from ..input.feeds import Batch, on_host
+from ..model import variables
 
 Tensors = dict[str, Tensor]
 # A replica's inputs, its targets, and the number of examples that they count for.

@@ -5,24 +5,24 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ..devices.absence import why_absent
-from ..devices.layout import Layout
-from ..jobs.messages import JobRequest, Outcome, Send
-from . import kernels
-from . import session as sessions
-from .failures import reporting_failure
-from .trainer import Trainer
-from .workbench import load_model_and_data
+from ...devices.absence import why_absent
+from ...devices.layout import Layout
+from ...jobs.messages import JobRequest, Outcome, Send
+from ..failures import reporting_failure
+from ..job_context import load_model_and_data
+from ..placement import kernels
+from ..session import options
+from ..training.trainer import Trainer
 
 
 @reporting_failure
 def rehearse(request: JobRequest, send: Send) -> Outcome:
     """Its summary has the absent devices with their causes, and the ops that lack a kernel."""
     with tempfile.TemporaryDirectory(prefix="tfrig-") as cluster_dumps:
-        distribution = sessions.open_session(request, Path(cluster_dumps), send)
+        distribution = options.open_session(request, Path(cluster_dumps), send)
     session = distribution.session
-    missing = sessions.missing_devices(request, session)
-    sessions.choose_precision(request, request.layout.main)
+    missing = options.missing_devices(request, session)
+    options.choose_precision(request, request.layout.main)
     model, data = load_model_and_data(request, send)
     trainer = Trainer(request, distribution, model, data)
     summary = {

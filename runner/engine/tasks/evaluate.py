@@ -9,28 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from ..contract import Array, Data, Split
-from ..data.feeds import EvaluationFeed
-from ..data.images.decoding import readable_name
-from ..devices.layout import Layout
-from ..jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Placed, Send
-from ..reports.class_scores import class_metrics, top_k_accuracies, write_class_scores
-from ..reports.confusion import confusion_matrix, write_confusion
-from ..reports.fit import write_fit
-from ..reports.mistakes import worst_mistakes, write_mistakes
-from ..reports.placement import write_placement
-from ..runs.checkpoints import Checkpoint, read_checkpoint
-from ..runs.folder import saved_values
-from ..runs.journal import Journal
-from ..runs.records import Record
-from ..runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, takes_pictures
-from . import verdicts
-from .evaluation import Evaluator, evaluation_feed
-from .failures import reporting_failure
-from .matching import matched
-from .restoring import build_pinned, load_weights, placed_by
-from .strictness import enforce_placement
-from .workbench import Workbench, describe_data, load_model_and_data, workbench
+from ...contract import Array, Data, Split
+from ...data.images.decoding import readable_name
+from ...devices.layout import Layout
+from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Placed, Send
+from ...reports.class_scores import class_metrics, top_k_accuracies, write_class_scores
+from ...reports.confusion import confusion_matrix, write_confusion
+from ...reports.fit import write_fit
+from ...reports.mistakes import worst_mistakes, write_mistakes
+from ...reports.placement import write_placement
+from ...runs.checkpoints import Checkpoint, read_checkpoint
+from ...runs.folder import saved_values
+from ...runs.metrics import Journal
+from ...runs.records import Record
+from ...runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, takes_pictures
+from ..failures import reporting_failure
+from ..input.feeds import EvaluationFeed
+from ..job_context import Workbench, describe_data, load_model_and_data, workbench
+from ..model.evaluator import Evaluator, evaluation_feed
+from ..model.match_data import matched
+from ..model.restore import build_pinned, load_weights, placed_by
+from ..placement import policy
+from ..placement.strict import enforce_placement
 
 
 @reporting_failure
@@ -91,8 +91,8 @@ def _prove_placement(
     placement, use = bench.read_placement(trace, layout)
     write_placement(request.folder, placement, use, None)
     send(Placed(step, use))
-    verdicts.judge(placement, request.config.device, bench.missing, send)
-    return verdicts.placement_metrics(placement)
+    policy.judge(placement, request.config.device, bench.missing, send)
+    return policy.placement_metrics(placement)
 
 
 def _report(

@@ -7,21 +7,21 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from ..config.schema import Config
-from ..contract import DataSpec, Tensor
-from ..errors import RequestError
-from ..invocation import command_line
-from ..jobs.messages import Activity, JobRequest, Notice, Outcome, Send
-from ..runs.checkpoints import Checkpoint, read_checkpoint
-from ..runs.files import PARTIAL, replacing, write_text
-from ..runs.trained import takes_pictures
-from . import pictures
-from .conformance import build_network
-from .failures import explain, reporting_failure
-from .mlflow_format import SAVED_MODEL, describe_for_mlflow
-from .restoring import load_weights
-from .serving import answers
-from .workbench import create_model
+from ...config.schema import Config
+from ...contract import DataSpec, Tensor
+from ...errors import RequestError
+from ...invocation import command_line
+from ...jobs.messages import Activity, JobRequest, Notice, Outcome, Send
+from ...runs.checkpoints import Checkpoint, read_checkpoint
+from ...runs.files import PARTIAL, replacing, write_text
+from ...runs.trained import takes_pictures
+from ..failures import explain, reporting_failure
+from ..job_context import create_model
+from ..model.load import build_network
+from ..model.restore import load_weights
+from ..serving.decode_image import decode, fit
+from ..serving.mlflow_format import SAVED_MODEL, describe_for_mlflow
+from ..serving.outputs import answers
 
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
@@ -141,7 +141,7 @@ def _inputs(spec: DataSpec) -> dict[str, Tensor]:
     images = tf.compat.v1.placeholder(tf.string, (None,), "images")
     with tf.name_scope("decoding"):
         decoded = tf.map_fn(
-            lambda encoded: pictures.fit(pictures.decode(encoded), spec),
+            lambda encoded: fit(decode(encoded), spec),
             images,
             fn_output_signature=tf.TensorSpec(spec.input_shape),
         )

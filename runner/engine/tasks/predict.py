@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..contract import Array, DataSpec
-from ..data.images.decoding import BadImageError, decode_image
-from ..devices.absence import fallback_warning
-from ..devices.names import HOST
-from ..jobs.messages import Activity, JobRequest, Notice, Outcome, Send
-from ..runs.checkpoints import read_checkpoint
-from . import pictures
-from .failures import reporting_failure
-from .restoring import build_pinned, load_weights, placed_by
-from .serving import answers
-from .strictness import enforce_placement
-from .workbench import create_model, workbench
+from ...contract import Array, DataSpec
+from ...data.images.decoding import BadImageError, decode_image
+from ...devices.absence import fallback_warning
+from ...devices.names import HOST
+from ...jobs.messages import Activity, JobRequest, Notice, Outcome, Send
+from ...runs.checkpoints import read_checkpoint
+from ..failures import reporting_failure
+from ..job_context import create_model, workbench
+from ..model.restore import build_pinned, load_weights, placed_by
+from ..placement.strict import enforce_placement
+from ..serving.decode_image import fit
+from ..serving.outputs import answers
 
 _ROWS_AT_ONCE = 4096
 _MOST_IMAGES_AT_ONCE = 64
@@ -66,7 +66,7 @@ class _ImageReader:
             self._batch_size = min(trained_with, _MOST_IMAGES_AT_ONCE)
         with tf.device(HOST.tensorflow_name):
             self._decoded = tf.compat.v1.placeholder(tf.uint8, (None, None, 3))
-            self._fitted = pictures.fit(self._decoded, spec)
+            self._fitted = fit(self._decoded, spec)
         self.unreadable: dict[Path, BadImageError] = {}
 
     def batches(self, paths: Sequence[Path], send: Send) -> Iterator[Array]:

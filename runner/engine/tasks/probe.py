@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from ..devices.names import Device
-from ..errors import JobError
+from ...devices.names import Device
+from ...errors import JobError
 
 Array = NDArray[np.float32]
 

@@ -5,20 +5,20 @@ import signal
 import threading
 from typing import Any
 
-from ..errors import RequestError
-from ..jobs.interrupts import ending_signals
-from ..jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send
-from ..runs.checkpoints import Checkpoint, checkpoint_name, newest_checkpoint, read_checkpoint
-from ..runs.journal import Journal
-from . import lockstep
-from .failures import reporting_failure
-from .findings import write_findings
-from .first_weights import first_weights
-from .inspection import Inspector
-from .loop import Loop
-from .strictness import enforce_placement
-from .trainer import Trainer
-from .workbench import Workbench, describe_data, load_model_and_data, workbench
+from ...errors import RequestError
+from ...jobs.interrupts import ending_signals
+from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send
+from ...runs.checkpoints import Checkpoint, checkpoint_name, newest_checkpoint, read_checkpoint
+from ...runs.metrics import Journal
+from ..failures import reporting_failure
+from ..job_context import Workbench, describe_data, load_model_and_data, workbench
+from ..placement.strict import enforce_placement
+from ..training import workers
+from ..training.diagnostics import write_findings
+from ..training.loop import Loop
+from ..training.traced_steps import Inspector
+from ..training.trainer import Trainer
+from ..training.warm_start import first_weights
 
 
 @reporting_failure
@@ -31,12 +31,12 @@ def train(request: JobRequest, send: Send) -> Outcome:
         _begin(request, trainer, loop, send)
         send(Accepted(loop.step))
         if team:
-            lockstep.adopt_chiefs_state(team, trainer, loop.step)
+            workers.adopt_chiefs_state(team, trainer, loop.step)
         loop.state.measured |= _cache_features(request, trainer, loop.step, send)
         stop = _stop_on_signal()
-        loop.run(stop, lambda steps: lockstep.lead(team, steps, stop) if team else None)
+        loop.run(stop, lambda steps: workers.lead(team, steps, stop) if team else None)
         if team:
-            lockstep.dismiss(team, loop.is_done)
+            workers.dismiss(team, loop.is_done)
     if not loop.is_done:
         checkpoint = checkpoint_name(loop.step) if loop.step else None
         return Outcome("interrupted", loop.step, checkpoint=checkpoint)
@@ -51,10 +51,10 @@ def follow(request: JobRequest, send: Send) -> Outcome:
         trainer, inspector = _build(request, bench, send)
         team = bench.distribution.team
         assert team is not None
-        step = lockstep.adopt_chiefs_state(team, trainer, 0)
+        step = workers.adopt_chiefs_state(team, trainer, 0)
         _cache_features(request, trainer, step, send)
         stop = _stop_on_signal()
-        while isinstance(order := lockstep.next_order(team, step, stop), int):
+        while isinstance(order := workers.next_order(team, step, stop), int):
             advance = inspector.inspect if inspector.steps_wanted_after(step) else trainer.advance
             step += advance(step, order).steps
     return order
@@ -74,7 +74,7 @@ def _build(request: JobRequest, bench: Workbench, send: Send) -> tuple[Trainer, 
         send(Notice(text, is_warning=True))
     enforce_placement(bench.distribution)
     if team := bench.distribution.team:
-        lockstep.require_same_job(team, request, trainer)
+        workers.require_same_job(team, request, trainer)
     trainer.initialize()
     return trainer, Inspector(request, bench, trainer, send)
 
@@ -146,7 +146,7 @@ def _finish(
     journal.record(loop.step, state.measured)
     write_findings(request.folder, trainer, evaluation, send)
     if request.config.tracking.log_model:
-        from .exporting import save_for_mlflow
+        from .export import save_for_mlflow
 
         save_for_mlflow(request, request.folder / checkpoint_name(reported_step), send)
     metrics = evaluation.metrics | state.measured

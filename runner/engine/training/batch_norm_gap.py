@@ -7,9 +7,9 @@ are far from those of a batch.
 import numpy as np
 import tensorflow as tf
 
-from ..contract import Array, Tensor
-from ..data.feeds import EvaluationFeed
-from . import variables
+from ...contract import Array, Tensor
+from ..input.feeds import EvaluationFeed
+from ..model import variables
 from .trainer import Trainer
 
 _WIDE_GAP = 0.2

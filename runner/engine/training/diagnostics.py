@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..contract import Array
-from ..jobs.messages import Notice, Send
-from ..reports.confusion import confusion_matrix, write_confusion
-from ..reports.fit import write_fit
-from .evaluation import Evaluation
-from .mode_gap import mode_gap_warning
+from ...contract import Array
+from ...jobs.messages import Notice, Send
+from ...reports.confusion import confusion_matrix, write_confusion
+from ...reports.fit import write_fit
+from ..model.evaluator import Evaluation
+from .batch_norm_gap import mode_gap_warning
 from .trainer import Trainer
 
 

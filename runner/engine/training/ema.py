@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..contract import Tensor
-from .variables import Variable, companion, read, write
+from ...contract import Tensor
+from ..model.variables import Variable, companion, read, write
 
 
 class MovingAverages:

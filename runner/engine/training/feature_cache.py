@@ -15,8 +15,8 @@ from typing import Any, cast
 import numpy as np
 import tensorflow as tf
 
-from ..contract import Array, Data, Split, Tensor
-from ..data.feeds import EvaluationFeed
+from ...contract import Array, Data, Split, Tensor
+from ..input.feeds import EvaluationFeed
 
 
 class FeatureCache:

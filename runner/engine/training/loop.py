@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..config.schema import Config
-from ..errors import JobError
-from ..jobs.messages import Activity, Evaluated, Progress, Send
-from ..runs.checkpoints import Checkpoint, save_checkpoint
-from ..runs.journal import Journal
-from .evaluation import Evaluation
-from .inspection import Inspector
+from ...config.schema import Config
+from ...errors import JobError
+from ...jobs.messages import Activity, Evaluated, Progress, Send
+from ...runs.checkpoints import Checkpoint, save_checkpoint
+from ...runs.metrics import Journal
+from ..model.evaluator import Evaluation
 from .timing import Timing
+from .traced_steps import Inspector
 from .trainer import Trainer
 
 # Signals and the progress bar wait for a call to end.

@@ -9,9 +9,9 @@ from typing import assert_never
 
 import tensorflow as tf
 
-from ..config import optimization as kinds
-from ..contract import Tensor
-from .variables import Variable, companion
+from ...config import optimization as kinds
+from ...contract import Tensor
+from ..model.variables import Variable, companion
 
 
 class Optimizer:

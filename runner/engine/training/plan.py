@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..config.optimization import Cosine, Exponential, Polynomial, ScheduleConfig
-from ..config.schema import Config
-from ..contract import Array
-from ..errors import RequestError
+from ...config.optimization import Cosine, Exponential, Polynomial, ScheduleConfig
+from ...config.schema import Config
+from ...contract import Array
+from ...errors import RequestError
 
 ALL_LAYERS = "all"
 

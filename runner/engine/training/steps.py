@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..config.schema import Config
-from ..contract import Model, Network, Tensor
-from ..data.feeds import FeedDict, TrainingFeed, on_host
-from ..errors import RequestError
-from .averages import MovingAverages
-from .conformance import per_example
+from ...config.schema import Config
+from ...contract import Model, Network, Tensor
+from ...errors import RequestError
+from ..input.feeds import FeedDict, TrainingFeed, on_host
+from ..model.load import per_example
+from ..model.variables import by_path, training_only
+from ..session.replicas import Replicas, Tensors
+from .ema import MovingAverages
 from .optimizers import Optimizer
 from .plan import Stage
-from .replicas import Replicas, Tensors
-from .variables import by_path, training_only
 
 # Travels with the gradients, which are named by their variables' paths.
 _LOSS = ""

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from ..jobs.messages import Activity, JobRequest, Placed, Send
-from ..reports.placement import write_placement
-from ..runs.files import write_text
-from ..runs.placement import Placement
-from ..runs.records import DeviceUse
-from . import verdicts
-from .lockstep import merge_placements
-from .profiling import chrome_trace, op_times
+from ...jobs.messages import Activity, JobRequest, Placed, Send
+from ...reports.placement import write_placement
+from ...runs.files import write_text
+from ...runs.placement import Placement
+from ...runs.records import DeviceUse
+from ..job_context import Workbench
+from ..placement import policy
+from ..placement.profiling import chrome_trace, op_times
 from .trainer import Call, Trainer
-from .workbench import Workbench
+from .workers import merge_placements
 
 _PROFILED_STEPS = 3
 
@@ -53,11 +53,11 @@ class Inspector:
             placement, use = merge_placements(team, placement, use)
         self._placement, self._use = placement, use
         self._profile_is_due = self._request.config.session.profile
-        self.metrics = verdicts.placement_metrics(placement)
+        self.metrics = policy.placement_metrics(placement)
         self.write_report()
         self.metrics["perf/placement_seconds"] = time.perf_counter() - began
         self._send(Placed(step, use))
-        verdicts.judge(placement, self._request.config.device, bench.missing, self._send)
+        policy.judge(placement, self._request.config.device, bench.missing, self._send)
         return call
 
     def _profile(self, step: int, count: int) -> Call:

@@ -7,19 +7,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..contract import Array, Data, Model
-from ..data.feeds import EvaluationFeed, training_feed
-from ..errors import RequestError, suggest
-from ..jobs.messages import JobRequest
-from ..runs.checkpoints import AVERAGES, OPTIMIZER, RANDOM, WEIGHTS
-from ..scopes import in_any_scope, require_matches
-from . import variables
-from .averages import MovingAverages
-from .distribution import Distribution
-from .evaluation import Evaluation, Evaluator, evaluation_feed
+from ...contract import Array, Data, Model
+from ...errors import RequestError, suggest
+from ...jobs.messages import JobRequest
+from ...runs.checkpoints import AVERAGES, OPTIMIZER, RANDOM, WEIGHTS
+from ...scopes import in_any_scope, require_matches
+from ..input.feeds import EvaluationFeed, training_feed
+from ..model import variables
+from ..model.evaluator import Evaluation, Evaluator, evaluation_feed
+from ..model.restore import build_pinned, placed_by
+from ..session.distribution import Distribution
+from .ema import MovingAverages
 from .feature_cache import FeatureCache
 from .plan import ALL_LAYERS, Stage, make_plan
-from .restoring import build_pinned, placed_by
 from .steps import Parts, TrainSteps
 
 

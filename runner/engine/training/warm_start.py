@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from ..config.weights import NO_WEIGHTS
-from ..contract import Array, DataSpec
-from ..errors import RequestError, nearest
-from ..jobs.messages import JobRequest, Notice, Send
-from ..scopes import HEAD, in_any_scope, in_scope, require_matches
+from ...config.weights import NO_WEIGHTS
+from ...contract import Array, DataSpec
+from ...errors import RequestError, nearest
+from ...jobs.messages import JobRequest, Notice, Send
+from ...scopes import HEAD, in_any_scope, in_scope, require_matches
 from .trainer import Trainer
 from .weight_sources import Source, read_source
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from ..config.slim_checkpoints import slim_prefix
-from ..config.weights import IMAGENET, PUBLISHED_SUFFIXES, RUN_SUFFIX, locate_weights
-from ..contract import Array, DataSpec, Model
-from ..errors import RequestError
-from ..jobs.messages import Activity, Notice, Send
-from ..runs.checkpoints import newest_checkpoint, read_checkpoint
-from ..runs.records import Result
+from ...config.weights import IMAGENET, PUBLISHED_SUFFIXES, RUN_SUFFIX, locate_weights
+from ...contract import Array, DataSpec, Model
+from ...errors import RequestError
+from ...jobs.messages import Activity, Notice, Send
+from ...runs.checkpoints import newest_checkpoint, read_checkpoint
+from ...runs.records import Result
+from ...slim.checkpoints import slim_prefix
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..config.schema import flatten
-from ..contract import Array
-from ..errors import RequestError
-from ..jobs.messages import JobRequest, Outcome
-from ..runs.placement import Placement
-from ..runs.records import DeviceUse
-from .team import Team
+from ...config.schema import flatten
+from ...contract import Array
+from ...errors import RequestError
+from ...jobs.messages import JobRequest, Outcome
+from ...runs.placement import Placement
+from ...runs.records import DeviceUse
+from ..session.collectives import Team
 from .trainer import Trainer
 
 # In place of a number of steps.

@@ -17,7 +17,7 @@ from pathlib import Path
 # Keras loads these if it can, for its audio data sets and scikit-learn wrappers. That takes a
 # third of the whole import. Jobs can still import them.
 _UNUSED_BY_KERAS_HERE = ("scipy.signal", "sklearn")
-_MODULES = ("tfrig.engine.training", "matplotlib.backends.backend_agg")
+_MODULES = ("tfrig.engine.tasks.train", "matplotlib.backends.backend_agg")
 
 
 def import_libraries() -> None:

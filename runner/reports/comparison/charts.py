@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from .entrants import CURVES
-from .figures import drawing, font_warning, png_bytes
+from ..figures import drawing, font_warning, png_bytes
 from .rows import Row
+from .runs import CURVES
 
 # Matplotlib has ten colours, and each is used with two kinds of line.
 _COLOURS, _MOST_ROWS = 10, 20

@@ -6,10 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..runs.files import write_csv, write_text
-from .comparison_table import columns_of, footnotes, values_of
-from .entrants import Entrant
+from ...runs.files import write_csv, write_text
 from .rows import make_rows
+from .runs import Entrant
+from .table import columns_of, footnotes, values_of
 from .variation import varied_settings
 from .verdict import judge
 
@@ -46,8 +46,8 @@ class Comparison:
 
     def write(self, folder: Path) -> None:
         # Matplotlib takes a second to load, which every run would otherwise pay.
-        from .comparison_charts import draw_charts
-        from .pages import write_page
+        from ..pages import write_page
+        from .charts import draw_charts
 
         answer = self.as_json()
         write_text(folder / JSON, json.dumps(answer, indent=2, ensure_ascii=False) + "\n")

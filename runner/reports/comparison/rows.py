@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .entrants import Entrant
+from .runs import Entrant
 from .variation import Settings, as_overrides, config_without, grouped, varied_settings
 
 SPEED = "perf/examples_per_second"

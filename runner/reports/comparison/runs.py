@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..config.overrides import split_override
-from ..config.schema import flatten, higher_is_better
-from ..errors import RequestError
-from ..runs.folder import CONFIG, saved_values
-from ..runs.index import run_id_of
-from ..runs.journal import Point, read_points
-from ..runs.records import DeviceUse, Record, Result
-from ..runs.trained import SOURCE_FOLDER
+from ...config.overrides import split_override
+from ...config.schema import flatten, higher_is_better
+from ...errors import RequestError
+from ...runs.folder import CONFIG, saved_values
+from ...runs.index import run_id_of
+from ...runs.metrics import Point, read_points
+from ...runs.records import DeviceUse, Record, Result
+from ...runs.trained import SOURCE_FOLDER
 
 LOSS = "eval/loss"
 CURVES = ("train/loss", LOSS)

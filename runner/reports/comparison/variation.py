@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from .entrants import Entrant
+from .runs import Entrant
 
 Item = TypeVar("Item")
 Settings = dict[str, Any]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from .entrants import LOSS, Entrant
 from .rows import Measure, Row
+from .runs import LOSS, Entrant
 from .speed import judge_speed
 from .statements import Statement, figure, percent
 from .variation import config_without, grouped

@@ -3,7 +3,7 @@ import re
 from dataclasses import replace
 
 from tests.devices.machines import CUDNN, card, full_card, machine, probe, wheel
-from tfrig.cli.devices import show_devices
+from tfrig.cli.commands.devices import show_devices
 from tfrig.cli.main import main
 
 

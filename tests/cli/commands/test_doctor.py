@@ -8,7 +8,7 @@ import pytest
 
 from tests.devices.machines import card, machine
 from tfrig.cli.main import main
-from tfrig.devices.facts import facts_to_json
+from tfrig.devices.machine.facts import facts_to_json
 
 # Fails if the launching process has imported TensorFlow.
 LAUNCH = "import sys, tfrig.cli.main as cli; sys.exit(cli.main() or 'tensorflow' in sys.modules)"

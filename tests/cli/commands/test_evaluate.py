@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness import MISSING_GPU, OWN, Run, write_images
 from tfrig.contract import Data, DataSpec, Split
-from tfrig.engine.matching import matched
+from tfrig.engine.model.match_data import matched
 from tfrig.errors import RequestError
 from tfrig.reports.class_scores import class_metrics, metric_keys, top_k_accuracies
 from tfrig.runs.checkpoints import list_checkpoints

@@ -6,9 +6,9 @@ import pytest
 
 from tests.harness import ROOT, Run, config_of
 from tests.slim_files import write_inception_checkpoint, write_tfrecords
-from tfrig.config.changes import apply_overrides
-from tfrig.config.slim import Holds, translate
-from tfrig.config.slim_flags import EVAL_SCRIPT, FLAGS, TRAIN_SCRIPT, read_slim_command
+from tfrig.config.saved import apply_overrides
+from tfrig.slim.flags import EVAL_SCRIPT, FLAGS, TRAIN_SCRIPT, read_slim_command
+from tfrig.slim.translate import Holds, translate
 
 # As the scripts define them, with their defaults; "-" is for a flag that has none.
 TRAIN_FLAGS = """

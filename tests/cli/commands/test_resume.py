@@ -9,7 +9,7 @@ import pytest
 from tests.harness import OWN, Run, write_images
 from tfrig.runs.checkpoints import list_checkpoints
 
-FORMATS = sorted((Path(__file__).parent / "formats").iterdir())
+FORMATS = sorted((Path(__file__).parents[2] / "formats").iterdir())
 
 
 def steps_kept(run):

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tfrig.contract import DataSpec
-from tfrig.data.encoded_images import preparing
+from tfrig.data.images.prepare import preparing
 
 SIZE = 16
 BRIGHT_TOP_LEFT = np.zeros((SIZE, SIZE, 3), np.uint8)

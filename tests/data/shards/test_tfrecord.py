@@ -8,7 +8,7 @@ import pytest
 from tests.harness import OWN
 from tests.slim_files import COLOURS, picture, record, write_shard, write_split, write_tfrecords
 from tfrig.contract import DataSpec, LoadContext
-from tfrig.data.label_file import read_label_file
+from tfrig.data.shards.label_file import read_label_file
 from tfrig.data.tfrecord import TfRecord
 from tfrig.errors import RequestError
 

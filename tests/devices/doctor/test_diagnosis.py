@@ -16,9 +16,9 @@ from tests.devices.machines import (
     without_driver,
     without_nvml,
 )
-from tfrig.devices.diagnosis import diagnose, why_no_gpu
+from tfrig.devices.doctor.diagnosis import diagnose, why_no_gpu
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def with_library(library, **changes):

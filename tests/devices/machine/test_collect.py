@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tfrig.devices.collect import collect_facts
+from tfrig.devices.machine.collect import collect_facts
 
 
 def write_files(root, files):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.devices.machines import card, full_card, machine, probe
-from tfrig.devices.facts import facts_to_json, read_facts
+from tfrig.devices.machine.facts import facts_to_json, read_facts
 from tfrig.errors import RequestError
 
 FACTS = machine(full_card(0), card(1), probes=(probe("gpu0", "matmul", "wrong"),))

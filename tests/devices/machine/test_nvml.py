@@ -5,9 +5,9 @@ import psutil
 import pynvml
 import pytest
 
-from tfrig.devices.collect import collect_facts
-from tfrig.devices.facts import CardProcess
-from tfrig.devices.nvml import NvmlReport, ask_nvml, sample_card
+from tfrig.devices.machine.collect import collect_facts
+from tfrig.devices.machine.facts import CardProcess
+from tfrig.devices.machine.nvml import NvmlReport, ask_nvml, sample_card
 
 
 @pytest.fixture

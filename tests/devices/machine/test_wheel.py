@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tfrig.devices import loader
-from tfrig.devices.wheel import inspect_wheel
+from tfrig.devices.machine import shared_libraries as loader
+from tfrig.devices.machine.wheel import inspect_wheel
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs the CUDA wheel"

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.harness import MISSING_GPU, OWN, config_of, trainer_for
-from tfrig.engine.replicas import MirroredReplicas
+from tfrig.engine.session.replicas import MirroredReplicas
 
 THREE_CPUS = tf.compat.v1.ConfigProto(device_count={"CPU": 3})
 # Seven examples a step divide evenly among neither two replicas nor three.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.harness import OWN, write_images
-from tfrig.engine.findings import one_class_warning
+from tfrig.engine.training.diagnostics import one_class_warning
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from tests.harness import OWN, config_of, trainer_for
-from tfrig.engine.optimizers import Optimizer
-from tfrig.engine.plan import make_plan
+from tfrig.engine.training.optimizers import Optimizer
+from tfrig.engine.training.plan import make_plan
 
 v1 = tf.compat.v1.train
 RATE = 0.01

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tfrig.contract import DataSpec
-from tfrig.engine.first_weights import choose_weights
-from tfrig.engine.weight_sources import Source
+from tfrig.engine.training.warm_start import choose_weights
+from tfrig.engine.training.weight_sources import Source
 from tfrig.errors import RequestError
 
 PETS = DataSpec((8, 8, 3), class_names=("cat", "dog"))

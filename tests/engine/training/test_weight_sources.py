@@ -10,7 +10,7 @@ import tensorflow as tf
 from pydantic import TypeAdapter, ValidationError
 
 from tfrig.config.weights import ModelWeights, WeightsSource, locate_weights
-from tfrig.engine.weight_sources import read_source
+from tfrig.engine.training.weight_sources import read_source
 from tfrig.errors import RequestError
 
 KERNEL = "Net/conv/weights"

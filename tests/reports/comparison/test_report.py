@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from tfrig.cli.table import table_lines
-from tfrig.reports.comparison import Comparison
-from tfrig.reports.comparison_table import columns_of, footnotes
-from tfrig.reports.entrants import Entrant, read_entrants
-from tfrig.reports.variation import as_overrides, varied_settings
+from tfrig.console.table import table_lines
+from tfrig.reports.comparison.report import Comparison
+from tfrig.reports.comparison.runs import Entrant, read_entrants
+from tfrig.reports.comparison.table import columns_of, footnotes
+from tfrig.reports.comparison.variation import as_overrides, varied_settings
 from tfrig.runs.records import DeviceUse, Record
 
 HOSTILE = "<script>alert(1)</script>[red]$x^$\x1b[2J\n数据"

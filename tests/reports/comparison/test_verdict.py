@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tfrig.reports.entrants import Entrant
-from tfrig.reports.rows import make_rows
-from tfrig.reports.verdict import judge
+from tfrig.reports.comparison.rows import make_rows
+from tfrig.reports.comparison.runs import Entrant
+from tfrig.reports.comparison.verdict import judge
 from tfrig.runs.records import DeviceUse
 
 

@@ -1,0 +1,1 @@
+"""Collects facts about the machine, without loading TensorFlow or starting CUDA."""

@@ -1,0 +1,1 @@
+"""How examples reach the graph: their order, and the input pipeline."""

@@ -1,0 +1,1 @@
+"""Loads a model and its data, and builds, restores and evaluates its network."""

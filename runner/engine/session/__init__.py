@@ -1,0 +1,1 @@
+"""Opens the Session: its ConfigProto, its replicas, and its workers."""

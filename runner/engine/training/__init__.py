@@ -1,0 +1,1 @@
+"""The training steps, their optimizers, and the loop that runs them."""

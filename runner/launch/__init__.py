@@ -1,0 +1,1 @@
+"""From a command line to running jobs: Hydra's launcher, a sweep's life, and Slurm."""

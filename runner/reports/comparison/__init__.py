@@ -1,0 +1,1 @@
+"""Compares runs: the table, the charts and the verdict."""

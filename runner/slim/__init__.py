@@ -1,0 +1,1 @@
+"""TF-Slim's command-line flags and checkpoint files."""
