@@ -39,7 +39,7 @@ def main() -> int:
             case = LARGE[key](inception()) if key in LARGE else SMALL[key](folder)
             rounds = case.run(options.repeats, _show_progress)
             print(*case.report(rounds), sep="\n", flush=True)
-            failures += [f"{key}: {entrant}" for entrant in case.did_other_work(rounds)]
+            failures += [f"{key}: {contender}" for contender in case.did_other_work(rounds)]
     if failures:
         print(f"\nThese did not do the same work as the others: {', '.join(failures)}")
     return bool(failures)

@@ -1,4 +1,4 @@
-"""A piece of work that several entrants do in turn, and the report on it."""
+"""A piece of work that several contenders do in turn, and the report on it."""
 
 import statistics
 from collections.abc import Callable, Iterator, Mapping
@@ -14,18 +14,18 @@ Rounds = dict[str, list[Measurement]]
 @dataclass(frozen=True)
 class Case:
     title: str
-    entrants: Mapping[str, Callable[[], Measurement]]
+    contenders: Mapping[str, Callable[[], Measurement]]
     # A figure, then ours and theirs.
     ratios: list[tuple[str, str, str]]
-    # How far, as a share, an entrant's proof may be from the first entrant's.
+    # How far, as a share, a contender's proof may be from the first contender's.
     tolerance: float = 0.01
 
     def run(self, repeats: int, on_measured: Callable[[str, Measurement], None]) -> Rounds:
         """In turn, so that a slow spell of the machine falls on all alike."""
-        rounds: Rounds = {name: [] for name in self.entrants}
+        rounds: Rounds = {name: [] for name in self.contenders}
         for _ in range(repeats):
-            for name, entrant in self.entrants.items():
-                rounds[name].append(entrant())
+            for name, contender in self.contenders.items():
+                rounds[name].append(contender())
                 on_measured(name, rounds[name][-1])
         return rounds
 
@@ -36,7 +36,7 @@ class Case:
             for figure in each[0].figures:
                 yield f"    {figure}: {_spread([x.figures[figure] for x in each])}"
             if each[0].proof:
-                yield f"    proof: within {disagreement(rounds, name):.3%} of the first entrant"
+                yield f"    proof: within {disagreement(rounds, name):.3%} of the first contender"
         for figure, ours, theirs in self.ratios:
             if theirs in rounds:
                 pairs = zip(rounds[ours], rounds[theirs], strict=True)

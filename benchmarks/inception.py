@@ -1,4 +1,4 @@
-"""The InceptionV3 cases. All entrants start from the same weights and read the same files."""
+"""The InceptionV3 cases. All contenders start from the same weights and read the same files."""
 
 import json
 import os
@@ -52,15 +52,15 @@ class InceptionCases:
 
     def all_layers(self) -> Case:
         work = Work(steps=12, head_only=False)
-        entrants = {
+        contenders = {
             "tfrig": partial(self._ours, work),
             "tfrig fast": partial(self._ours, work, "session=fast"),
             "Keras": partial(self._keras, work, bfloat16=False),
             "Keras bfloat16": partial(self._keras, work, bfloat16=True),
         }
         if self._torch_python:
-            entrants["PyTorch"] = partial(self._torch, work, bfloat16=False)
-            entrants["PyTorch bfloat16"] = partial(self._torch, work, bfloat16=True)
+            contenders["PyTorch"] = partial(self._torch, work, bfloat16=False)
+            contenders["PyTorch bfloat16"] = partial(self._torch, work, bfloat16=True)
         ratios = [
             *((figure, "tfrig", "Keras") for figure in ("seconds to first step", "peak MB")),
             *(("images/s", "tfrig", name) for name in ("Keras", "PyTorch")),
@@ -69,28 +69,28 @@ class InceptionCases:
                 for x in ("Keras", "Keras bfloat16", "PyTorch bfloat16")
             ),
         ]
-        return Case("InceptionV3, all layers", entrants, ratios, tolerance=0.05)
+        return Case("InceptionV3, all layers", contenders, ratios, tolerance=0.05)
 
     def head_only(self) -> Case:
         work = Work(steps=24, head_only=True)
-        entrants = {
+        contenders = {
             "tfrig fast": partial(self._ours, work, "session=fast"),
             "Keras": partial(self._keras, work, bfloat16=False),
         }
         if self._torch_python:
-            entrants["PyTorch bfloat16"] = partial(self._torch, work, bfloat16=True)
+            contenders["PyTorch bfloat16"] = partial(self._torch, work, bfloat16=True)
         ratios = [("images/s", "tfrig fast", name) for name in ("Keras", "PyTorch bfloat16")]
-        return Case("InceptionV3, head only", entrants, ratios, tolerance=0.05)
+        return Case("InceptionV3, head only", contenders, ratios, tolerance=0.05)
 
     def cached(self) -> Case:
         work = Work(steps=30 * len(self._images.train.paths) // BATCH_SIZE, head_only=True)
-        entrants = {
+        contenders = {
             "tfrig": partial(self._ours, work, "train.cache_features=true"),
             "tfrig fast": partial(self._ours, work, "train.cache_features=true", "session=fast"),
             "Keras": partial(self._keras, work, bfloat16=False),
         }
         ratios = [("seconds", name, "Keras") for name in ("tfrig", "tfrig fast")]
-        return Case("InceptionV3, 30 epochs of the head", entrants, ratios, tolerance=0.05)
+        return Case("InceptionV3, 30 epochs of the head", contenders, ratios, tolerance=0.05)
 
     def _ours(self, work: Work, *more: str) -> Measurement:
         trainable = "head" if work.head_only else "all"

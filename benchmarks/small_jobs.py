@@ -35,9 +35,9 @@ def regression(folder: Path) -> Case:
         "Keras": lambda: peer(folder, "regression", "1"),
     }
     # The peers neither evaluate nor save on the way.
-    entrants = {"tfrig": ours, "tfrig, no evaluation": lambda: ours("train.eval_every=0")}
-    ratios = list(itertools.product(("seconds", _WITH_BUILDING), entrants, peers))
-    return Case("Regression, 100,000 steps", {**entrants, **peers}, ratios)
+    contenders = {"tfrig": ours, "tfrig, no evaluation": lambda: ours("train.eval_every=0")}
+    ratios = list(itertools.product(("seconds", _WITH_BUILDING), contenders, peers))
+    return Case("Regression, 100,000 steps", {**contenders, **peers}, ratios)
 
 
 def sweep(folder: Path) -> Case:
@@ -67,11 +67,11 @@ def answers(folder: Path) -> Case:
     def timed(argument: str, expect: int) -> Measurement:
         return Measurement({"seconds": tfrig(folder, argument, expect=expect).seconds})
 
-    entrants = {
+    contenders = {
         "--help": lambda: timed("--help", 0),
         "a mistyped key": lambda: timed("+session.log_device_placemnet=true", 2),
     }
-    return Case("Answers that need no TensorFlow", entrants, [])
+    return Case("Answers that need no TensorFlow", contenders, [])
 
 
 def _coefficients(result: Result) -> list[float]:

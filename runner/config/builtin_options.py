@@ -20,14 +20,14 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-def listed(value: object) -> object:
+def as_list(value: object) -> object:
     """Lets one name stand for a list of it."""
     return [value] if isinstance(value, str | int) else value
 
 
 ImageSize = Annotated[int, Field(ge=8, le=MAX_IMAGE_SIZE)]
 Augment = bool | Literal["rotate"]
-Names = Annotated[list[Text], BeforeValidator(listed), Field(min_length=1)]
+Names = Annotated[list[Text], BeforeValidator(as_list), Field(min_length=1)]
 
 
 class RegressionOptions(Section):

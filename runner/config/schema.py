@@ -17,7 +17,7 @@ from pydantic import (
 
 from ..devices.names import ALL_GPUS, canonical_request, parse_device
 from ..errors import RequestError
-from .builtin_options import Names, listed
+from .builtin_options import Names, as_list
 from .optimization import OptimizerConfig, ScheduleConfig
 from .section import BelowOne, Section, Share, Text
 from .weights import WeightsSource
@@ -99,7 +99,7 @@ class TrainConfig(Section):
     monitor_mode: Literal["auto", "min", "max"]
     patience: PositiveInt | None
     init_from: WeightsSource | None
-    exclude_scopes: Annotated[list[Text], BeforeValidator(listed)]
+    exclude_scopes: Annotated[list[Text], BeforeValidator(as_list)]
     trainable: Names
     cache_features: bool = False
     unfreeze_epochs: NonNegativeFloat

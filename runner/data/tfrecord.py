@@ -19,7 +19,6 @@ from .shards.names import (
     VALIDATION_SPLITS,
     ShardName,
     list_shards,
-    listed,
     require_split,
     shards_of,
 )
@@ -43,7 +42,7 @@ class TfRecord(DataSource):
         train, validation = (_entries(index, paths) for paths in sides)
         names, notices = name_labels(index, label_file, self.labels_offset)
         if unused := [shard.path.name for shard in shards if shard.path not in index.entries]:
-            notices.append(f"Ignored the shards of other splits: {listed(unused)}.")
+            notices.append(f"Ignored the shards of other splits: {name_few(unused)}.")
         warnings = [*(label_file.warnings if label_file else []), *_empty_shard_warnings(index)]
 
         if not len(validation) and self.validation_fraction > 0:
@@ -91,7 +90,7 @@ def _entries(index: ShardIndex, paths: Sequence[Path]) -> Array:
     entries = index.entries_of(paths)
     if paths and not len(entries):
         raise RequestError(
-            f"There are no records in {listed([path.name for path in paths])}.",
+            f"There are no records in {name_few([path.name for path in paths])}.",
             "Copy the shards again, or convert the images again.",
         )
     return entries
@@ -121,13 +120,13 @@ def _check_training_classes(train: Array, names: Mapping[int, str]) -> list[str]
             "Training needs two classes: check the labels that the converter wrote.",
         )
     empty = [name for label, name in names.items() if label not in used]
-    text = f"Classes that are empty in training cannot be learnt: {listed(empty)}."
+    text = f"Classes that are empty in training cannot be learnt: {name_few(empty)}."
     return [text] if empty else []
 
 
 def _empty_shard_warnings(index: ShardIndex) -> list[str]:
     empty = [path.name for path, entries in index.entries.items() if not len(entries)]
-    return [f"Some shards have no records: {listed(empty)}."] if empty else []
+    return [f"Some shards have no records: {name_few(empty)}."] if empty else []
 
 
 def _copy_warnings(index: ShardIndex, train: Array, validation: Array) -> list[str]:

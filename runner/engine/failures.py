@@ -49,7 +49,7 @@ def explain(error: Exception, request: JobRequest) -> TfrigError:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return cannot_write(Path(error.filename or "a file"), error)
     message = str(error)
-    if known := translate(type(error).__name__, message, request.config):
+    if known := known_error(type(error).__name__, message, request.config):
         return known
     frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_the_users(f.filename)]
     if frames:
@@ -59,7 +59,7 @@ def explain(error: Exception, request: JobRequest) -> TfrigError:
     return JobError(f"{type(error).__name__}: {first_lines}", "run.log has the whole error.")
 
 
-def translate(error_type: str, message: str, config: Config) -> TfrigError | None:
+def known_error(error_type: str, message: str, config: Config) -> TfrigError | None:
     """The cause and the remedy of one of TensorFlow's errors, if it is a known one."""
     if error_type in ("ResourceExhaustedError", "MemoryError") or re.search(
         r"OOM when allocating|CUDA_ERROR_OUT_OF_MEMORY|Out of memory while trying", message

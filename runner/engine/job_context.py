@@ -25,7 +25,7 @@ from .session.distribution import Distribution
 
 
 @dataclass(frozen=True)
-class Workbench:
+class JobContext:
     distribution: Distribution
     missing: dict[Device, str]  # requested devices that TensorFlow lacks, each with the cause
     cluster_dumps: Path
@@ -42,7 +42,7 @@ class Workbench:
 
 
 @contextlib.contextmanager
-def workbench(request: JobRequest, send: Send) -> Iterator[Workbench]:
+def job_context(request: JobRequest, send: Send) -> Iterator[JobContext]:
     """Refuses, before any model is built, a job that must have a device that is not there."""
     layout, facts = request.layout, request.facts
     with tempfile.TemporaryDirectory(prefix="tfrig-") as cluster_dumps:
@@ -60,7 +60,7 @@ def workbench(request: JobRequest, send: Send) -> Iterator[Workbench]:
             send(Notice(text))
         write_text(request.folder / "session.pbtxt", options.describe_session(request, policy))
         causes = {device: finding.cause for device, finding in missing.items()}
-        yield Workbench(distribution, causes, Path(cluster_dumps))
+        yield JobContext(distribution, causes, Path(cluster_dumps))
 
 
 def create_model(config: Config) -> Model:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..config.schema import Config
 from ..errors import TfrigError
-from ..runs.folder import LOG, holding
+from ..runs.folder import LOG, lock_run
 from ..runs.index import known_runs, run_id_of
 from ..runs.metrics import read_curve
 from ..runs.records import DeviceUse, Record, Result
@@ -39,7 +39,7 @@ def close_abandoned_runs(cwd: Path) -> list[Path]:
     closed = []
     for folder, record in known_runs(cwd).items():
         if record.status == "running":
-            with contextlib.suppress(TfrigError), holding(folder, patience_seconds=0):
+            with contextlib.suppress(TfrigError), lock_run(folder, patience_seconds=0):
                 record = Record.read(folder)  # it may have ended since it was listed
                 if record.status == "running":
                     result = Result.read_if_present(folder) or _vanished(folder, record)

@@ -49,7 +49,7 @@ class Pool:
                         if layout := self._free_layout(job, facts[n]):
                             request = _request(job, facts[n], layout, width)
                             work = job, request, self._lease(layout), interrupts
-                            started[n] = threads.submit(self._see_through, *work)
+                            started[n] = threads.submit(self._run_job, *work)
                             del waiting[n]
                     self._changed.wait(0.2)  # signal handlers cannot notify
             return [
@@ -89,7 +89,7 @@ class Pool:
             lease.had_company |= len(self._leases) > 1
         return self._leases[-1]
 
-    def _see_through(
+    def _run_job(
         self, job: Job, request: JobRequest, lease: _Lease, interrupts: Interrupts
     ) -> Result:
         def process_ended(failed: bool) -> bool:

@@ -55,7 +55,7 @@ def device_tags(record: Record, use: DeviceUse, layout: Layout) -> dict[str, str
         "device.uuid": ",".join(use.uuids.values()),
         "hardware.gpu": ", ".join(card.name for card in cards),
     }
-    # A resumed run must not keep what was true of an earlier stretch only.
+    # A resumed run must not keep what was true of an earlier segment only.
     tags |= {key: value or "none" for key, value in optional.items() if value or key in record.tags}
     if len(record.stretches) > 1:
         history = [f"{each.device} from step {each.first_step}" for each in record.stretches]

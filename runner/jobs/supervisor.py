@@ -9,10 +9,10 @@ from collections.abc import Callable
 from ..devices.absence import fallback_warning, refusal
 from ..errors import TfrigError
 from ..runs.files import cannot_write
-from ..runs.folder import LOG, holding, save_config
+from ..runs.folder import LOG, lock_run, save_config
 from ..runs.index import run_id_of
-from ..runs.metrics import Journal
-from ..runs.records import DeviceUse, Record, Result, Stretch
+from ..runs.metrics import MetricsLog
+from ..runs.records import DeviceUse, Record, Result, Segment
 from ..tracking.live import LiveMirror
 from ..uris import redact
 from .endings import end_run, explain_death
@@ -51,7 +51,7 @@ class Supervisor:
 
     def run(self, process_ended: Callable[[bool], bool]) -> Result:
         """`process_ended(failed)` frees the devices, and says whether the machine was shared."""
-        with holding(self._folder):
+        with lock_run(self._folder):
             self._record = Record.read(self._folder)
             replicas = self._request.layout.replicas
             self._observer.started(self._job, "+".join(device.option for device in replicas))
@@ -97,7 +97,7 @@ class Supervisor:
         except OSError as error:
             raise cannot_write(log, error) from error
         self._log_offset = log.stat().st_size
-        self._journal = Journal(self._folder)
+        self._metrics_log = MetricsLog(self._folder)
         environment = {**self._job.environment, **self._request.layout.environment}
         process = JobProcess(self._job.target, self._request, log, environment)
         self._pid = process.pid
@@ -146,7 +146,7 @@ class Supervisor:
             if usage.is_due or isinstance(message, Placed):
                 seconds = round(time.time() - (self._record.started or 0))
                 with contextlib.suppress(TfrigError):  # on a full disk, the job says so
-                    self._journal.record(seconds, usage.sample())
+                    self._metrics_log.record(seconds, usage.sample())
 
     def _take(self, message: Message) -> None:
         match message:
@@ -164,7 +164,7 @@ class Supervisor:
                 # Steps after the checkpoint that this process began from are being done again.
                 kept = [each for each in self._record.stretches if each.first_step < step]
                 is_new = not kept or kept[-1].device != use
-                self._record.stretches = kept + [Stretch(first_step=step, device=use)] * is_new
+                self._record.stretches = kept + [Segment(first_step=step, device=use)] * is_new
                 self._describe_device()
                 self._record.write(self._folder)
         self._observer.heard(self._job, message)

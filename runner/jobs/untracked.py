@@ -20,11 +20,11 @@ _LOG_LINES_QUOTED = 15
 _POLL_SECONDS = 0.1
 
 
-def run_errand(
+def run_untracked(
     target: str,
     config: Config,
     command: list[str],
-    hear: Callable[[Message], None],
+    on_message: Callable[[Message], None],
     arguments: Mapping[str, Any] | None = None,
     *,
     cluster: Cluster | None = None,
@@ -39,7 +39,7 @@ def run_errand(
         )
         process = JobProcess(target, request, folder / LOG, layout.environment)
         try:
-            outcome = _listen(process, hear, interrupts or Interrupts())
+            outcome = _listen(process, on_message, interrupts or Interrupts())
         except EOFError:
             if interrupts and interrupts.signal:
                 return Outcome("interrupted")
@@ -55,11 +55,11 @@ def run_errand(
 
 
 def _listen(
-    process: JobProcess, hear: Callable[[Message], None], interrupts: Interrupts
+    process: JobProcess, on_message: Callable[[Message], None], interrupts: Interrupts
 ) -> Outcome:
     while True:
         process.pass_on(interrupts)
         with contextlib.suppress(TimeoutError):
             if isinstance(message := process.receive(_POLL_SECONDS), Outcome):
                 return message
-            hear(message)
+            on_message(message)

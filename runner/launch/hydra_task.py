@@ -21,7 +21,7 @@ from .slurm import surviving_preemption
 
 
 @dataclass(frozen=True)
-class Task:
+class HydraTask:
     """Other launchers pickle it, so it holds only plain values."""
 
     config_flags: list[str]

@@ -24,7 +24,7 @@ from ..jobs.interrupts import catching_interrupts
 from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..jobs.process import warm_up
-from ..runs.folder import holding
+from ..runs.folder import lock_run
 from ..runs.index import jobs_of
 from ..runs.records import Ending, Record, Result
 from ..tracking.live import LiveMirror
@@ -52,7 +52,7 @@ def running_sweep(folder: Path, *, as_json: bool) -> Iterator[Sweep]:
     sweep = Sweep()
     with keeping_stdout_for_json(as_json):
         correct_abandoned_runs()
-        with holding(folder), catching_interrupts() as interrupts:
+        with lock_run(folder), catching_interrupts() as interrupts:
             record = Record.read(folder)
             record.status, record.ended = "running", None
             record.started = record.started or time.time()

@@ -22,7 +22,7 @@ from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..runs.files import cannot_write
 from ..runs.records import Result
-from .hydra_task import Task, objective_of
+from .hydra_task import HydraTask, objective_of
 from .request import is_grid
 
 
@@ -54,7 +54,7 @@ class PoolLauncher(Launcher):
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
-        assert isinstance(task_function, Task)
+        assert isinstance(task_function, HydraTask)
         self._context, self._task, self._config = hydra_context, task_function, config
 
     def launch(
@@ -106,7 +106,7 @@ def register_pool_launcher() -> None:
     sys.modules[PoolLauncher.__module__] = sys.modules[__name__]
 
 
-def prepare_job(task: Task, config: DictConfig, loader: ConfigLoader) -> Job:
+def prepare_job(task: HydraTask, config: DictConfig, loader: ConfigLoader) -> Job:
     """Has Hydra make the job's folder, and the task fill it."""
     folder_key, subfolder_key = (
         ("hydra.run.dir", None) if task.sweep is None else ("hydra.sweep.dir", "hydra.sweep.subdir")

@@ -17,7 +17,7 @@ from ..jobs.process import warm_up
 from ..runs.folder import create_run, hide_credentials, require_unused, store_from
 from ..runs.records import Record
 from ..uris import choose_store, redact
-from .hydra_task import Task
+from .hydra_task import HydraTask
 from .lifecycle import cluster_for, refuse_missing_devices, run_alone, running_sweep
 from .pool_launcher import SweepStoppedError, prepare_job, register_pool_launcher
 from .request import Request, is_grid
@@ -38,7 +38,10 @@ def launch_one(request: Request, config: Config) -> int:
     require_unused(Path(composed.hydra.run.dir))
     warm_up()
     configure_log(composed.hydra.hydra_logging, composed.hydra.verbose)
-    task, callbacks = Task(request.config_flags, request.composer.config_dirs), Callbacks(composed)
+    task, callbacks = (
+        HydraTask(request.config_flags, request.composer.config_dirs),
+        Callbacks(composed),
+    )
     callbacks.on_run_start(config=composed, config_name=request.composer.config_name)
     job = prepare_job(task, composed, request.composer.hydra.config_loader)
     callbacks.on_job_start(config=composed, task_function=task)
@@ -69,7 +72,9 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
     register_pool_launcher()
     callbacks = Callbacks(composed)
     context = HydraContext(request.composer.hydra.config_loader, callbacks)
-    task = Task(request.config_flags, request.composer.config_dirs, folder, request.varied_keys)
+    task = HydraTask(
+        request.config_flags, request.composer.config_dirs, folder, request.varied_keys
+    )
     waiting: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if on_slurm:
         logs = Path(composed.hydra.launcher.submitit_folder.partition("%")[0]).absolute()

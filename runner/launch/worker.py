@@ -6,13 +6,13 @@ from ..devices.cluster import Cluster
 from ..errors import TfrigError
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.messages import Message, Notice, Placed
-from ..jobs.untracked import run_errand
+from ..jobs.untracked import run_untracked
 
 
 def follow_chief(config: Config, command: list[str], cluster: Cluster) -> int:
     name = f"Worker {cluster.index}"
 
-    def hear(message: Message) -> None:
+    def on_message(message: Message) -> None:
         match message:
             case Notice(text, is_warning=True):
                 warn(f"{name}: {text}")
@@ -22,7 +22,9 @@ def follow_chief(config: Config, command: list[str], cluster: Cluster) -> int:
     say(f"{name} starting; the chief, {cluster.addresses[0]}, records the run", "dim")
     with catching_interrupts() as interrupts:
         target = "tfrig.engine.tasks.train:follow"
-        outcome = run_errand(target, config, command, hear, cluster=cluster, interrupts=interrupts)
+        outcome = run_untracked(
+            target, config, command, on_message, cluster=cluster, interrupts=interrupts
+        )
         if outcome.error:
             show_error(TfrigError(f"{name}: {outcome.error}"))
             return outcome.exit_code

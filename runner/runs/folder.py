@@ -105,7 +105,7 @@ def store_of(folder: Path, record: Record) -> str:
 
 
 @contextlib.contextmanager
-def holding(folder: Path, patience_seconds: float = 2) -> Iterator[None]:
+def lock_run(folder: Path, patience_seconds: float = 2) -> Iterator[None]:
     """Marks the run as alive. The system lets go of the lock however the process ends."""
     lock = filelock.FileLock(folder / _LOCK)
     try:

@@ -20,7 +20,7 @@ class Mirrored(Stored):
 
     run_id: str | None = None
     experiment_id: str | None = None
-    journal_offset: int = 0
+    journal_offset: int = 0  # in the metrics log, in bytes; format 1's key
     ended: float | None = None  # the record's, once all of an ended run has arrived
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .files import cannot_write
 
-JOURNAL = "metrics.jsonl"
+METRICS_FILE = "metrics.jsonl"
 
 
 class Point(NamedTuple):
@@ -19,11 +19,11 @@ class Point(NamedTuple):
     time_ms: int
 
 
-class Journal:
+class MetricsLog:
     """Appends metrics. No step is recorded twice, even if a resumed run repeats it."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / JOURNAL
+        self._path = folder / METRICS_FILE
         points, whole_bytes = read_points(folder)
         self._recorded = {(point.key, point.step) for point in points}
         if self._path.exists() and self._path.stat().st_size > whole_bytes:
@@ -50,7 +50,7 @@ class Journal:
 
 def read_points(folder: Path, offset: int = 0) -> tuple[list[Point], int]:
     """The points after a byte offset, and the offset at which to go on."""
-    if not (path := folder / JOURNAL).exists():
+    if not (path := folder / METRICS_FILE).exists():
         return [], offset
     with path.open("rb") as file:
         file.seek(offset)

@@ -78,7 +78,7 @@ class Result(Stored):
     shared_machine: bool = False  # other jobs of its sweep ran meanwhile, and slowed it
 
 
-class Stretch(BaseModel):
+class Segment(BaseModel):
     """Steps that one process ran. A resumed run has several."""
 
     first_step: int
@@ -86,7 +86,7 @@ class Stretch(BaseModel):
 
 
 class Record(Stored):
-    """What a run is and how it stands. With the journal, it is all that MLflow is told."""
+    """What a run is and how it stands. With the metrics log, it is all that MLflow is told."""
 
     file_name = "run.json"
 
@@ -106,5 +106,5 @@ class Record(Stored):
     parameters: dict[str, str] = {}
     tags: dict[str, str] = {}
     dataset: dict[str, Any] | None = None
-    stretches: list[Stretch] = []
+    stretches: list[Segment] = []  # format 1's key
     planned_jobs: int | None = None  # of a sweep that is no search

@@ -40,7 +40,7 @@ class Mirror:
 
     def push(self) -> None:
         with self._lock:
-            # Before the journal is read: a record that has ended then vouches for all of it.
+            # Before the metrics log is read: a record that has ended then vouches for all of it.
             record = Record.read(self._folder)
             state = self._ensure_run(record)
             assert state.run_id is not None

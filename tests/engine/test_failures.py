@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import config_of
-from tfrig.engine.failures import translate
+from tfrig.engine.failures import known_error
 
 
 @pytest.mark.parametrize(
@@ -15,14 +15,14 @@ from tfrig.engine.failures import translate
     ],
 )
 def test_cudnn_that_does_not_start_leads_to_the_doctor(message):
-    assert "tfrig doctor" in translate("UnknownError", message, config_of()).remedy
+    assert "tfrig doctor" in known_error("UnknownError", message, config_of()).remedy
 
 
 def test_a_full_card_names_the_batch_and_the_cap():
     config = config_of("session=fraction", "train.batch_size=48")
-    error = translate("InternalError", "CUDA_ERROR_OUT_OF_MEMORY: out of memory", config)
+    error = known_error("InternalError", "CUDA_ERROR_OUT_OF_MEMORY: out of memory", config)
     assert "train.batch_size=48 and a cap of 50%" in error.cause
 
 
 def test_an_unknown_error_is_not_guessed_at():
-    assert translate("InvalidArgumentError", "Incompatible shapes", config_of()) is None
+    assert known_error("InvalidArgumentError", "Incompatible shapes", config_of()) is None

@@ -13,7 +13,7 @@ from ...console.terminal import err, plain, warn
 from ...errors import JobError, RequestError
 from ...jobs.messages import Activity, Message, Notice
 from ...jobs.process import warm_up
-from ...jobs.untracked import run_errand
+from ...jobs.untracked import run_untracked
 from ...runs.trained import Trained, find_trained
 from ..help import RUN_HELP
 
@@ -66,14 +66,14 @@ def errand(
     """The summary of work in a TensorFlow process. Standard output is left to the caller."""
     with err.status("loading the model") as status:
 
-        def hear(message: Message) -> None:
+        def on_message(message: Message) -> None:
             match message:
                 case Notice(text, is_warning):
                     (warn if is_warning else remark)(text)
                 case Activity(what, done, total):
                     status.update(plain(f"{what}: {done:,}/{total:,}" if total else what))
 
-        outcome = run_errand(target, config, command, hear, arguments)
+        outcome = run_untracked(target, config, command, on_message, arguments)
     if outcome.error:
         kind = RequestError if outcome.exit_code == RequestError.exit_code else JobError
         raise kind(outcome.error)

@@ -7,7 +7,7 @@ from ...config.schema import Config
 from ...console.terminal import say, show_error, show_json, warn
 from ...errors import RequestError, RequestErrors, TfrigError
 from ...jobs.messages import Message, Notice
-from ...jobs.untracked import run_errand
+from ...jobs.untracked import run_untracked
 from ...launch.request import read_request
 from ...phrases import counted
 from ...uris import redact
@@ -60,11 +60,11 @@ def main(arguments: list[str]) -> int:
 def _check(overrides: list[str], config: Config) -> JobCheck:
     check = JobCheck([redact(each) for each in overrides])
 
-    def hear(message: Message) -> None:
+    def on_message(message: Message) -> None:
         if isinstance(message, Notice):
             (check.warnings if message.is_warning else check.notes).append(message.text)
 
-    outcome = run_errand("tfrig.engine.tasks.check:rehearse", config, overrides, hear)
+    outcome = run_untracked("tfrig.engine.tasks.check:check", config, overrides, on_message)
     if outcome.error:
         check.errors.append(outcome.error)
         return check

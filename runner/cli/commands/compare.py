@@ -13,7 +13,7 @@ from ...errors import JobError, RequestError
 from ...invocation import command_line, short_path
 from ...phrases import counted
 from ...reports.comparison.report import CSV, HTML, JSON, Comparison
-from ...reports.comparison.runs import read_entrants
+from ...reports.comparison.runs import read_compared_runs
 from ...reports.comparison.table import columns_of, footnotes
 from ...runs.files import cannot_write
 from ...runs.index import find_run, jobs_of
@@ -55,14 +55,14 @@ def conclude_sweep(folder: Path) -> object:
 
 def _conclude(chosen: Sequence[Path]) -> object:
     folders, record = _runs_in(chosen), Record.read(chosen[0])
-    entrants = read_entrants(folders)
+    runs = read_compared_runs(folders)
     if len(chosen) == 1 and record.kind == "sweep":
-        comparison = Comparison(record.name, entrants, is_search=record.planned_jobs is None)
+        comparison = Comparison(record.name, runs, is_search=record.planned_jobs is None)
         _show(comparison, legend=[])
         report = _save(comparison, chosen[0])
     else:
-        comparison = Comparison(counted(len(folders), "run"), entrants)
-        _show(comparison, legend=[f"#{run.number} {short_path(run.folder)}" for run in entrants])
+        comparison = Comparison(counted(len(folders), "run"), runs)
+        _show(comparison, legend=[f"#{run.number} {short_path(run.folder)}" for run in runs])
         report = _save(comparison, _folder_for(folders))
     return comparison.as_json() | {"report": report, "link": _show_link(chosen)}
 

@@ -19,7 +19,7 @@ from ...jobs.pool import Pool
 from ...jobs.process import warm_up
 from ...launch.lifecycle import cluster_for, refuse_missing_devices, run_alone, running_sweep
 from ...launch.worker import follow_chief
-from ...runs.folder import holding, saved_values
+from ...runs.folder import lock_run, saved_values
 from ...runs.index import find_run, jobs_of
 from ...runs.records import Record, Result
 from ...runs.resuming import changed_keys, require_same_experiment
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     folder = find_run(options.run, Path.cwd())
     cluster = find_cluster(os.environ)
     is_follower = cluster is not None and not cluster.is_chief
-    with contextlib.nullcontext() if is_follower else holding(folder):
+    with contextlib.nullcontext() if is_follower else lock_run(folder):
         record = Record.read(folder)
     if record.kind == "evaluation":
         raise RequestError("An evaluation cannot be resumed.", "Run `tfrig evaluate` again.")

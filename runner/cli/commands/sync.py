@@ -8,7 +8,7 @@ from ...console.terminal import keeping_stdout_for_json, say, show_error, show_j
 from ...errors import RequestError
 from ...invocation import short_path
 from ...launch.lifecycle import correct_abandoned_runs
-from ...runs.folder import holding, store_from
+from ...runs.folder import lock_run, store_from
 from ...runs.index import Mirrored, find_run, jobs_of, known_runs, run_id_of
 from ...runs.records import Record
 from ...tracking.live import LiveMirror
@@ -67,7 +67,7 @@ def _redirect(folders: list[Path], overrides: list[str]) -> None:
                 f"sync cannot change {key}.", f"It takes {'=... and '.join(_KEYS)}=..."
             )
     for folder in folders:
-        with holding(folder):
+        with lock_run(folder):
             record = Record.read(folder)
             before = record.store, record.experiment
             if uri := values.get("tracking.uri"):

@@ -14,7 +14,7 @@ from ...phrases import counted, first_few
 from .checking import check_images
 from .class_names import matching_class
 from .decoding import readable_name
-from .layout import Layout, find_layout
+from .layout import FolderLayout, find_layout
 from .listing import Folder, list_folder
 from .splitting import Example, split_examples
 
@@ -33,7 +33,7 @@ class ImageSplit:
 
 
 @dataclass(frozen=True)
-class ImageFolder:
+class LabelledImages:
     class_names: tuple[str, ...]
     train: ImageSplit
     validation: ImageSplit
@@ -49,7 +49,7 @@ def read_image_folder(
     skip_damaged: bool,
     class_names: Sequence[str] | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
-) -> ImageFolder:
+) -> LabelledImages:
     """Lists, checks and splits the images under `path`.
 
     `validation_fraction` applies where the folder has no split of its own. `class_names` are a
@@ -58,7 +58,7 @@ def read_image_folder(
     root = _list_root(path)
     layout = find_layout(root, class_names or ())
     if class_names is None and not layout.train:  # nothing but a validation folder
-        layout = Layout(layout.validation)
+        layout = FolderLayout(layout.validation)
     names = sorted({f.name for f in layout.train}) if class_names is None else class_names
     labelled = [_label(layout.train, names), _label(layout.validation, names)]
     if not any(labelled):
@@ -85,7 +85,7 @@ def read_image_folder(
         if validation_fraction > 0:
             warnings.append("No class has an image to spare: validation uses the training images.")
     splits = _as_split(train, names), _as_split(validation, names)
-    return ImageFolder(tuple(names), *splits, fingerprint, notices, warnings)
+    return LabelledImages(tuple(names), *splits, fingerprint, notices, warnings)
 
 
 def _list_root(path: Path) -> Folder:

@@ -15,7 +15,7 @@ _SPLIT_NAME = re.compile(
 
 
 @dataclass
-class Layout:
+class FolderLayout:
     """The class folders of each split. Without a split of its own, the data is all `train`."""
 
     train: list[Folder] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Layout:
     warnings: list[str] = field(default_factory=list)
 
 
-def find_layout(root: Folder, known_classes: Collection[str]) -> Layout:
+def find_layout(root: Folder, known_classes: Collection[str]) -> FolderLayout:
     """`known_classes` tells a lone class with nested folders from a wrapping folder."""
     top = _unwrap(root, known_classes)
     training = _named(top, _TRAINING_WORDS, known_classes)
@@ -32,9 +32,9 @@ def find_layout(root: Folder, known_classes: Collection[str]) -> Layout:
     others = [f for f in top.folders if f.has_images and f not in training + validation]
     # "train" beside "car" and "boat" is a class.
     if not (training or validation) or (others and not (training and validation)):
-        return Layout(top.folders, warnings=_lookalike_warnings(top))
+        return FolderLayout(top.folders, warnings=_lookalike_warnings(top))
 
-    layout = Layout()
+    layout = FolderLayout()
     if training:
         layout.train = _unwrap(training[0], known_classes).folders
     classes = {*known_classes, *(folder.name for folder in layout.train)}

@@ -62,25 +62,25 @@ def require_split(shards: Sequence[ShardName], split: str, key: str) -> list[Pat
     if not found:
         raise RequestError(
             f"{readable_name(shards[0].path.parent)} has no shards of the split {split}.",
-            f"Set {key} to one of: {listed(sorted({shard.stem for shard in shards}))}.",
+            f"Set {key} to one of: {name_few(sorted({shard.stem for shard in shards}))}.",
         )
     if len(stems := sorted({shard.stem for shard in found})) > 1:
         raise RequestError(
-            f"Several sets of shards have the split {split}: {listed(stems)}.",
+            f"Several sets of shards have the split {split}: {name_few(stems)}.",
             f"Name one in full, such as {key}={stems[0]}.",
         )
     numbers = Counter(shard.number for shard in found)
     totals = {shard.total for shard in found}
     if twice := [s.path.name for s in found if numbers[s.number] > 1 or len(totals) > 1]:
         raise RequestError(
-            f"The split {split} is there more than once: {listed(twice)}.",
+            f"The split {split} is there more than once: {name_few(twice)}.",
             "Move the copies, or the shards of an earlier conversion, out of the folder.",
         )
     _require_all(found)
     return [shard.path for shard in found]
 
 
-def listed(names: Sequence[str]) -> str:
+def name_few(names: Sequence[str]) -> str:
     return first_few([readable_name(name) for name in names], _MOST_NAMED)
 
 
@@ -95,6 +95,6 @@ def _require_all(shards: Sequence[ShardName]) -> None:
     absent = (number for number in range(first, first + total) if number not in numbers)
     if missing := [f"{before}{number:0{len(digits)}}{after}" for number in absent]:
         raise RequestError(
-            f"Shards are missing, {len(missing):,} of {total:,}: {listed(missing)}.",
+            f"Shards are missing, {len(missing):,} of {total:,}: {name_few(missing)}.",
             f"Copy them into {readable_name(shards[0].path.parent)}, or convert the images again.",
         )

@@ -47,12 +47,12 @@ class Number(NamedTuple):
         return self.proven_mark is None and self.point != self.comma
 
 
-def plain(cell: str) -> str:
+def normalize_cell(cell: str) -> str:
     return cell.translate(_PLAIN_FORMS).strip()
 
 
 def is_missing(cell: str) -> bool:
-    return plain(cell).lower() in MISSING
+    return normalize_cell(cell).lower() in MISSING
 
 
 def parse_common(cell: str, mark: str) -> float | None:
@@ -66,7 +66,7 @@ def parse_common(cell: str, mark: str) -> float | None:
 
 def parse_number(cell: str) -> Number | None:
     """Reads `-1,234.5`, `1 234,5`, `(12.50)`, `12-`, `$5`, `1e-3`, `12 kg`, `5%` and the like."""
-    text = plain(cell)
+    text = normalize_cell(cell)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1].strip()
     if not (match := _NUMBER.fullmatch(text)):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from .cells import is_missing, parse_number, plain
+from .cells import is_missing, normalize_cell, parse_number
 from .sheet import Sheet, describe_rows
 
 _TOTAL = re.compile(
@@ -38,7 +38,7 @@ def drop_footer(sheet: Sheet) -> None:
         is_note = len(row) > 1 and not "".join(row[1:]).strip() and not parse_number(row[0])
         # A word that recurs in its column is a value, as in Good, Average, Poor.
         is_summary = any(
-            _SUMMARY.fullmatch(plain(cell)) and np.count_nonzero(column == cell) == 1
+            _SUMMARY.fullmatch(normalize_cell(cell)) and np.count_nonzero(column == cell) == 1
             for cell, column in zip(row, sheet.columns, strict=True)
         )
         if not is_note and not is_summary:

@@ -35,7 +35,7 @@ def random_state(network: Network) -> dict[str, Variable]:
     return {str(position): seed for position, seed in enumerate(seeds)}
 
 
-def companion(variable: Variable, family: str, name: str, start: float) -> Variable:
+def slot_variable(variable: Variable, family: str, name: str, start: float) -> Variable:
     """A variable of the same shape. Its name holds the other's scope, so it is pinned with it."""
     return tf.Variable(
         lambda: tf.fill(variable.shape, tf.constant(start, variable.dtype)),

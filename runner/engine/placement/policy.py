@@ -33,7 +33,7 @@ def placement_metrics(placement: Placement) -> dict[str, float]:
     }
 
 
-def judge(
+def check_placement(
     placement: Placement, device: DeviceConfig, missing: Mapping[Device, str], send: Send
 ) -> None:
     if not placement.moved:

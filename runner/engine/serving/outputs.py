@@ -7,7 +7,9 @@ from ...devices.names import HOST
 from ..model.load import checked_predictions
 
 
-def answers(model: Model, network: Network, spec: DataSpec, inputs: Tensor) -> dict[str, Tensor]:
+def serving_outputs(
+    model: Model, network: Network, spec: DataSpec, inputs: Tensor
+) -> dict[str, Tensor]:
     """What the model's `predict` gives, with `label` as the class's name."""
     if tf.as_dtype(spec.input_dtype).is_integer and inputs.dtype.is_floating:
         inputs = tf.round(inputs)

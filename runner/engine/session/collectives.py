@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from ...devices.cluster import Cluster
 from ..input.feeds import on_host
-from .heartbeat import answers
+from .heartbeat import is_reachable
 
 Value = TypeVar("Value")
 # Far from the keys that the strategy counts up from 1.
@@ -17,7 +17,7 @@ _GROUP_KEY = _FIRST_INSTANCE_KEY = 1 << 30
 _BYTES_AT_ONCE = 16 << 20
 
 
-class Team:
+class Collectives:
     """Every worker must call the same methods in the same order."""
 
     def __init__(self, cluster: Cluster, session: Any) -> None:
@@ -50,9 +50,9 @@ class Team:
         parts = np.array_split(padded, 1 + length // _BYTES_AT_ONCE) if length else []
         return b"".join(self._add_up(part).tobytes() for part in parts)[:length]
 
-    def outlast_chief(self) -> None:
+    def wait_for_chief(self) -> None:
         """The chief would take a worker that left before it for a lost one."""
-        while answers(self._chief):
+        while is_reachable(self._chief):
             time.sleep(0.2)
 
     def _add_up(self, words: Any) -> Any:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from ...devices.cluster import Cluster
 from ...errors import JobError, RequestError
 from ...jobs.messages import Activity, JobRequest, Outcome, Send
-from .collectives import Team
+from .collectives import Collectives
 from .heartbeat import await_workers, watch_workers
 from .replicas import MirroredReplicas, Replicas
 
@@ -21,7 +21,7 @@ class Distribution:
     session: Any
     config_proto: Any
     replicas: Replicas
-    team: Team | None = None
+    collectives: Collectives | None = None
     server: Any = None  # kept, since it serves for as long as it lives
 
 
@@ -55,14 +55,14 @@ def _join(request: JobRequest, cluster: Cluster, proto: Any, send: Send) -> Dist
     watch_workers(cluster, patience_seconds, give_up)
     session = tf.compat.v1.Session(server.target, config=proto)
     gpus = sum(device.device_type == "GPU" for device in session.list_devices())
-    team = Team(cluster, session)
-    if len(set(counts := team.gather(gpus, int))) > 1:
+    collectives = Collectives(cluster, session)
+    if len(set(counts := collectives.gather(gpus, int))) > 1:
         raise RequestError(
             f"The workers have {', '.join(map(str, counts))} GPUs to train on.",
             "Give each as many. `tfrig doctor` says why a worker has none.",
         )
     replicas = MirroredReplicas(_strategy(spec, cluster, gpus), cluster.index)
-    return Distribution(session, proto, replicas, team, server)
+    return Distribution(session, proto, replicas, collectives, server)
 
 
 def _strategy(spec: Any, cluster: Cluster, gpus: int) -> Any:

@@ -18,7 +18,7 @@ LOST_REMEDY = "Its own output says why. To go on, run `tfrig resume RUN` on ever
 def await_workers(cluster: Cluster, patience_seconds: float) -> None:
     deadline = time.monotonic() + patience_seconds
     for index, address in enumerate(cluster.addresses):
-        while not answers(address):
+        while not is_reachable(address):
             if time.monotonic() > deadline:
                 raise JobError(
                     f"Worker {index} ({address}) did not arrive within {patience_seconds:g} s.",
@@ -37,7 +37,7 @@ def watch_workers(
         address, last_heard = cluster.addresses[index], time.monotonic()
         while time.monotonic() - last_heard < patience_seconds:
             time.sleep(_SECONDS_BETWEEN_BEATS)
-            if answers(address):
+            if is_reachable(address):
                 last_heard = time.monotonic()
         cause = f"Worker {index} ({address}) has not answered for {patience_seconds:g} s."
         on_loss(JobError(cause, LOST_REMEDY))
@@ -46,7 +46,7 @@ def watch_workers(
         threading.Thread(target=watch, args=[index], daemon=True).start()
 
 
-def answers(address: str) -> bool:
+def is_reachable(address: str) -> bool:
     host, _, port = address.rpartition(":")
     try:
         with socket.create_connection(

@@ -16,7 +16,7 @@ from ..training.trainer import Trainer
 
 
 @reporting_failure
-def rehearse(request: JobRequest, send: Send) -> Outcome:
+def check(request: JobRequest, send: Send) -> Outcome:
     """Its summary has the absent devices with their causes, and the ops that lack a kernel."""
     with tempfile.TemporaryDirectory(prefix="tfrig-") as cluster_dumps:
         distribution = options.open_session(request, Path(cluster_dumps), send)

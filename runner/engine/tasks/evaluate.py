@@ -20,12 +20,12 @@ from ...reports.mistakes import worst_mistakes, write_mistakes
 from ...reports.placement import write_placement
 from ...runs.checkpoints import Checkpoint, read_checkpoint
 from ...runs.folder import saved_values
-from ...runs.metrics import Journal
+from ...runs.metrics import MetricsLog
 from ...runs.records import Record
 from ...runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, takes_pictures
 from ..failures import reporting_failure
 from ..input.feeds import EvaluationFeed
-from ..job_context import Workbench, describe_data, load_model_and_data, workbench
+from ..job_context import JobContext, describe_data, job_context, load_model_and_data
 from ..model.evaluator import Evaluator, evaluation_feed
 from ..model.match_data import matched
 from ..model.restore import build_pinned, load_weights, placed_by
@@ -39,10 +39,10 @@ def evaluate(request: JobRequest, send: Send) -> Outcome:
     tags = Record.read(request.folder).tags
     source = Path(tags[SOURCE_FOLDER])
     checkpoint = read_checkpoint(source / tags[SOURCE_CHECKPOINT])
-    with workbench(request, send) as bench:
+    with job_context(request, send) as context:
         model, data = load_model_and_data(request, send, checkpoint.spec)
         data = matched(data, checkpoint.spec)
-        split, session = data.validation, bench.session
+        split, session = data.validation, context.session
         send(describe_data(request, data, validation=split))
         for text in _caveats(data, checkpoint, request.config.data, saved_values(source)["data"]):
             send(Notice(text, is_warning=True))
@@ -54,11 +54,11 @@ def evaluate(request: JobRequest, send: Send) -> Outcome:
             with placed_by(session.graph, layout):
                 network = build_pinned(model, data.spec, layout)
                 evaluator = Evaluator(model, network, data, feed)
-        enforce_placement(bench.distribution)
+        enforce_placement(context.distribution)
         load_weights(session, network, checkpoint.weights, evaluator.tensors)
         send(Accepted(checkpoint.step))
         trace = evaluator.trace(session, split)
-        metrics = _prove_placement(request, bench, layout, trace, checkpoint.step, send)
+        metrics = _prove_placement(request, context, layout, trace, checkpoint.step, send)
     began = time.perf_counter()
     found = evaluator.run(session, split, lambda n: send(Activity("evaluating", n, len(split))))
     metrics |= {"perf/eval_seconds": time.perf_counter() - began, **found.metrics}
@@ -68,7 +68,7 @@ def evaluate(request: JobRequest, send: Send) -> Outcome:
     worst = split.take(np.array([each.example for each in mistakes], np.int64))
     write_mistakes(request.folder, mistakes, _names(data, worst), _seen(session, feed, data, worst))
     metrics = {key: value for key, value in metrics.items() if math.isfinite(value)}
-    Journal(request.folder).record(checkpoint.step, metrics)
+    MetricsLog(request.folder).record(checkpoint.step, metrics)
     return Outcome("finished", checkpoint.step, metrics=metrics, summary={"examples": len(split)})
 
 
@@ -86,12 +86,12 @@ def _caveats(
 
 
 def _prove_placement(
-    request: JobRequest, bench: Workbench, layout: Layout, trace: Any, step: int, send: Send
+    request: JobRequest, context: JobContext, layout: Layout, trace: Any, step: int, send: Send
 ) -> dict[str, float]:
-    placement, use = bench.read_placement(trace, layout)
+    placement, use = context.read_placement(trace, layout)
     write_placement(request.folder, placement, use, None)
     send(Placed(step, use))
-    policy.judge(placement, request.config.device, bench.missing, send)
+    policy.check_placement(placement, request.config.device, context.missing, send)
     return policy.placement_metrics(placement)
 
 

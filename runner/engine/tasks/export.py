@@ -21,7 +21,7 @@ from ..model.load import build_network
 from ..model.restore import load_weights
 from ..serving.decode_image import decode, fit
 from ..serving.mlflow_format import SAVED_MODEL, describe_for_mlflow
-from ..serving.outputs import answers
+from ..serving.outputs import serving_outputs
 
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
@@ -80,7 +80,7 @@ class Export:
             self.inputs = _inputs(self._spec)
             network = build_network(model, self._spec)
             with tf.name_scope("network"):
-                outputs = answers(model, network, self._spec, [*self.inputs.values()][-1])
+                outputs = serving_outputs(model, network, self._spec, [*self.inputs.values()][-1])
             # A name that ends in a slash is taken as it is, even if a layer's scope has it too.
             self.outputs = {
                 name: tf.raw_ops.Identity(input=x, name=f"{name}/") for name, x in outputs.items()

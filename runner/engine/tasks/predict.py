@@ -15,11 +15,11 @@ from ...devices.names import HOST
 from ...jobs.messages import Activity, JobRequest, Notice, Outcome, Send
 from ...runs.checkpoints import read_checkpoint
 from ..failures import reporting_failure
-from ..job_context import create_model, workbench
+from ..job_context import create_model, job_context
 from ..model.restore import build_pinned, load_weights, placed_by
 from ..placement.strict import enforce_placement
 from ..serving.decode_image import fit
-from ..serving.outputs import answers
+from ..serving.outputs import serving_outputs
 
 _ROWS_AT_ONCE = 4096
 _MOST_IMAGES_AT_ONCE = 64
@@ -30,11 +30,11 @@ def predict(request: JobRequest, send: Send) -> Outcome:
     """Takes `rows` or `images`. Its summary has the `answers`, and why any image has none."""
     checkpoint = read_checkpoint(request.arguments["checkpoint"])
     spec, reader = checkpoint.spec, None
-    with workbench(request, send) as bench:
+    with job_context(request, send) as context:
         for device, assignment in request.layout.assignments.items():
             if assignment.missing:
                 send(Notice(fallback_warning(device, assignment.missing), is_warning=True))
-        model, session = create_model(request.config), bench.session
+        model, session = create_model(request.config), context.session
         layout = request.layout.with_head(model.head_scopes)
         with session.graph.as_default():
             if (rows := request.arguments.get("rows")) is not None:
@@ -46,8 +46,8 @@ def predict(request: JobRequest, send: Send) -> Outcome:
             inputs = tf.compat.v1.placeholder(dtype, (None, *spec.input_shape))
             with placed_by(session.graph, layout):
                 network = build_pinned(model, spec, layout)
-                outputs = answers(model, network, spec, inputs)
-        enforce_placement(bench.distribution)
+                outputs = serving_outputs(model, network, spec, inputs)
+        enforce_placement(context.distribution)
         load_weights(session, network, checkpoint.weights, outputs.values())
         found = [session.run(outputs, {inputs: batch}) for batch in batches]
     joined = {name: np.concatenate([each[name] for each in found]) for name in outputs if found}

@@ -9,14 +9,14 @@ from ...errors import RequestError
 from ...jobs.interrupts import ending_signals
 from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send
 from ...runs.checkpoints import Checkpoint, checkpoint_name, newest_checkpoint, read_checkpoint
-from ...runs.metrics import Journal
+from ...runs.metrics import MetricsLog
 from ..failures import reporting_failure
-from ..job_context import Workbench, describe_data, load_model_and_data, workbench
+from ..job_context import JobContext, describe_data, job_context, load_model_and_data
 from ..placement.strict import enforce_placement
 from ..training import workers
-from ..training.diagnostics import write_findings
+from ..training.diagnostics import write_diagnostics
 from ..training.loop import Loop
-from ..training.traced_steps import Inspector
+from ..training.traced_steps import StepTracer
 from ..training.trainer import Trainer
 from ..training.warm_start import first_weights
 
@@ -24,59 +24,62 @@ from ..training.warm_start import first_weights
 @reporting_failure
 def train(request: JobRequest, send: Send) -> Outcome:
     """Goes on from the folder's newest checkpoint, if it has one."""
-    with workbench(request, send) as bench:
-        trainer, inspector = _build(request, bench, send)
-        journal, team = Journal(request.folder), bench.distribution.team
-        loop = Loop(trainer, inspector, request.config, request.folder, journal, send)
+    with job_context(request, send) as context:
+        trainer, tracer = _build(request, context, send)
+        metrics_log, collectives = MetricsLog(request.folder), context.distribution.collectives
+        loop = Loop(trainer, tracer, request.config, request.folder, metrics_log, send)
         _begin(request, trainer, loop, send)
         send(Accepted(loop.step))
-        if team:
-            workers.adopt_chiefs_state(team, trainer, loop.step)
+        if collectives:
+            workers.adopt_chiefs_state(collectives, trainer, loop.step)
         loop.state.measured |= _cache_features(request, trainer, loop.step, send)
         stop = _stop_on_signal()
-        loop.run(stop, lambda steps: workers.lead(team, steps, stop) if team else None)
-        if team:
-            workers.dismiss(team, loop.is_done)
+        loop.run(
+            stop,
+            lambda steps: workers.announce_steps(collectives, steps, stop) if collectives else None,
+        )
+        if collectives:
+            workers.stop_workers(collectives, loop.is_done)
     if not loop.is_done:
         checkpoint = checkpoint_name(loop.step) if loop.step else None
         return Outcome("interrupted", loop.step, checkpoint=checkpoint)
-    inspector.write_report(loop.state.measured.get("perf/input_wait_share"))
-    return _finish(request, trainer, loop, journal, send)
+    tracer.write_report(loop.state.measured.get("perf/input_wait_share"))
+    return _finish(request, trainer, loop, metrics_log, send)
 
 
 @reporting_failure
 def follow(request: JobRequest, send: Send) -> Outcome:
     """The job of every worker but the chief: the same steps, and nothing else."""
-    with workbench(request, send) as bench:
-        trainer, inspector = _build(request, bench, send)
-        team = bench.distribution.team
-        assert team is not None
-        step = workers.adopt_chiefs_state(team, trainer, 0)
+    with job_context(request, send) as context:
+        trainer, tracer = _build(request, context, send)
+        collectives = context.distribution.collectives
+        assert collectives is not None
+        step = workers.adopt_chiefs_state(collectives, trainer, 0)
         _cache_features(request, trainer, step, send)
         stop = _stop_on_signal()
-        while isinstance(order := workers.next_order(team, step, stop), int):
-            advance = inspector.inspect if inspector.steps_wanted_after(step) else trainer.advance
+        while isinstance(order := workers.await_steps(collectives, step, stop), int):
+            advance = tracer.inspect if tracer.steps_wanted_after(step) else trainer.advance
             step += advance(step, order).steps
     return order
 
 
-def _build(request: JobRequest, bench: Workbench, send: Send) -> tuple[Trainer, Inspector]:
+def _build(request: JobRequest, context: JobContext, send: Send) -> tuple[Trainer, StepTracer]:
     model, data = load_model_and_data(request, send)
     send(describe_data(request, data, train=data.train, validation=data.validation))
     send(Activity("building the model"))
-    trainer = Trainer(request, bench.distribution, model, data)
-    if (size := trainer.plan.batch_size) < (replicas := bench.distribution.replicas.count):
+    trainer = Trainer(request, context.distribution, model, data)
+    if (size := trainer.plan.batch_size) < (replicas := context.distribution.replicas.count):
         text = (
             f"train.batch_size={size} is too small to share among {replicas} replicas, so they "
             "take turns, and are slower than one.\nIt counts the examples of all of them: "
             f"try train.batch_size={32 * replicas}."
         )
         send(Notice(text, is_warning=True))
-    enforce_placement(bench.distribution)
-    if team := bench.distribution.team:
-        workers.require_same_job(team, request, trainer)
+    enforce_placement(context.distribution)
+    if collectives := context.distribution.collectives:
+        workers.require_same_job(collectives, request, trainer)
     trainer.initialize()
-    return trainer, Inspector(request, bench, trainer, send)
+    return trainer, StepTracer(request, context, trainer, send)
 
 
 def _cache_features(
@@ -124,7 +127,7 @@ def _stop_on_signal() -> threading.Event:
 
 
 def _finish(
-    request: JobRequest, trainer: Trainer, loop: Loop, journal: Journal, send: Send
+    request: JobRequest, trainer: Trainer, loop: Loop, metrics_log: MetricsLog, send: Send
 ) -> Outcome:
     send(Activity("writing the reports"))
     state, reported_step, evaluation = loop.state, loop.step, loop.evaluation
@@ -142,9 +145,9 @@ def _finish(
     evaluation = evaluation or trainer.evaluate()
     if summary:
         at_best = {key.replace("eval/", "best/"): x for key, x in evaluation.metrics.items()}
-        journal.record(loop.step, at_best)
-    journal.record(loop.step, state.measured)
-    write_findings(request.folder, trainer, evaluation, send)
+        metrics_log.record(loop.step, at_best)
+    metrics_log.record(loop.step, state.measured)
+    write_diagnostics(request.folder, trainer, evaluation, send)
     if request.config.tracking.log_model:
         from .export import save_for_mlflow
 

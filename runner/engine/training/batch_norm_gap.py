@@ -16,7 +16,7 @@ _WIDE_GAP = 0.2
 _MOST_EXAMPLES = 128
 
 
-def mode_gap_warning(trainer: Trainer, inferred_labels: Array) -> str | None:
+def batch_norm_warning(trainer: Trainer, inferred_labels: Array) -> str | None:
     """Compares both modes on the same validation examples, so overfitting plays no part."""
     targets = trainer.data.validation.targets
     # Shuffled, since a batch of one class has statistics of its own.

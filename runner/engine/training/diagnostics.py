@@ -10,11 +10,11 @@ from ...jobs.messages import Notice, Send
 from ...reports.confusion import confusion_matrix, write_confusion
 from ...reports.fit import write_fit
 from ..model.evaluator import Evaluation
-from .batch_norm_gap import mode_gap_warning
+from .batch_norm_gap import batch_norm_warning
 from .trainer import Trainer
 
 
-def write_findings(folder: Path, trainer: Trainer, evaluation: Evaluation, send: Send) -> None:
+def write_diagnostics(folder: Path, trainer: Trainer, evaluation: Evaluation, send: Send) -> None:
     spec, validation = trainer.data.spec, trainer.data.validation
     if spec.class_names:
         labels = evaluation.predictions["label"]
@@ -22,7 +22,7 @@ def write_findings(folder: Path, trainer: Trainer, evaluation: Evaluation, send:
         warnings = [
             write_confusion(folder, matrix, spec.class_names),
             one_class_warning(matrix, spec.class_names),
-            mode_gap_warning(trainer, labels),
+            batch_norm_warning(trainer, labels),
         ]
     else:
         warnings = [write_fit(folder, spec, validation, evaluation.predictions["value"])]

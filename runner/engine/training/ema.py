@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ...contract import Tensor
-from ..model.variables import Variable, companion, read, write
+from ..model.variables import Variable, read, slot_variable, write
 
 
 class MovingAverages:
@@ -16,7 +16,9 @@ class MovingAverages:
     def __init__(self, weights: Mapping[str, Variable], decay: float | None) -> None:
         self._decay = decay
         self._weights = {p: v for p, v in weights.items() if decay and v.dtype.is_floating}
-        self.variables = {p: companion(v, "average", "value", 0) for p, v in self._weights.items()}
+        self.variables = {
+            p: slot_variable(v, "average", "value", 0) for p, v in self._weights.items()
+        }
 
     def update(self, step: Tensor) -> None:
         """In the graph, after `step` earlier updates."""

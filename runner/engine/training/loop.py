@@ -11,10 +11,10 @@ from ...config.schema import Config
 from ...errors import JobError
 from ...jobs.messages import Activity, Evaluated, Progress, Send
 from ...runs.checkpoints import Checkpoint, save_checkpoint
-from ...runs.metrics import Journal
+from ...runs.metrics import MetricsLog
 from ..model.evaluator import Evaluation
 from .timing import Timing
-from .traced_steps import Inspector
+from .traced_steps import StepTracer
 from .trainer import Trainer
 
 # Signals and the progress bar wait for a call to end.
@@ -39,14 +39,19 @@ class Loop:
     def __init__(
         self,
         trainer: Trainer,
-        inspector: Inspector,
+        tracer: StepTracer,
         config: Config,
         folder: Path,
-        journal: Journal,
+        metrics_log: MetricsLog,
         send: Send,
     ) -> None:
-        self._trainer, self._inspector, self._plan = trainer, inspector, trainer.plan
-        self._config, self._folder, self._journal, self._send = config, folder, journal, send
+        self._trainer, self._tracer, self._plan = trainer, tracer, trainer.plan
+        self._config, self._folder, self._metrics_log, self._send = (
+            config,
+            folder,
+            metrics_log,
+            send,
+        )
         self._timing = Timing(trainer.plan.batch_size)
         self._saved_at = time.monotonic()
         self.step = 0
@@ -88,7 +93,7 @@ class Loop:
             self._save()
 
     def _advance(self, announce: Callable[[int], None]) -> None:
-        inspected = self._inspector.steps_wanted_after(self.step)
+        inspected = self._tracer.steps_wanted_after(self.step)
         count = min(
             inspected or self._timing.steps_in(_SECONDS_A_CALL),
             self._plan.next_stop(self.step) - self.step,
@@ -96,7 +101,7 @@ class Loop:
         )
         announce(count)
         if inspected:
-            call = self._inspector.inspect(self.step, count)
+            call = self._tracer.inspect(self.step, count)
             self._timing.add_traced(call)
         else:
             call = self._trainer.advance(self.step, count)
@@ -129,7 +134,7 @@ class Loop:
             "train/loss": self.state.loss_sum / self.state.loss_steps,
             "train/learning_rate": float(stage.learning_rates(self.step - 1, 1)[0]),
         }
-        self._journal.record(self.step, metrics)
+        self._metrics_log.record(self.step, metrics)
         self.state.measured |= metrics
         self.state.loss_sum, self.state.loss_steps = 0.0, 0
 
@@ -139,7 +144,7 @@ class Loop:
         metrics, train = self.evaluation.metrics, self._config.train
         if not math.isfinite(metrics["eval/loss"]):
             raise self._not_finite("The validation loss", metrics["eval/loss"], self.step)
-        self._journal.record(self.step, metrics)
+        self._metrics_log.record(self.step, metrics)
         self._send(Evaluated(self.step, metrics))
         value, best = metrics.get(train.monitor, math.nan), self.state.best_value
         if math.isnan(value):
@@ -151,7 +156,7 @@ class Loop:
             self.state.evaluations_since_best += 1
 
     def _save(self) -> None:
-        self.state.measured |= self._inspector.metrics | self._timing.metrics()
+        self.state.measured |= self._tracer.metrics | self._timing.metrics()
         checkpoint = Checkpoint(
             step=self.step,
             examples_seen=self.step * self._plan.batch_size,

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from ...config import optimization as kinds
 from ...contract import Tensor
-from ..model.variables import Variable, companion
+from ..model.variables import Variable, slot_variable
 
 
 class Optimizer:
@@ -22,7 +22,7 @@ class Optimizer:
         self._variables = variables
         self._starts = _slot_starts(config)
         self.slots = {
-            f"{path}/{slot}": companion(variable, "optimizer", slot, start)
+            f"{path}/{slot}": slot_variable(variable, "optimizer", slot, start)
             for path, variable in variables.items()
             for slot, start in self._starts.items()
         }

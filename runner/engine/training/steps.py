@@ -25,7 +25,7 @@ _LOSS = ""
 
 
 @dataclass(frozen=True)
-class Parts:
+class StepInputs:
     """What a stage's steps are made of."""
 
     config: Config
@@ -47,22 +47,22 @@ class TrainSteps:
 
     def __init__(
         self,
-        parts: Parts,
+        step_inputs: StepInputs,
         stage: Stage,
         trainable: Collection[str],
         in_training_mode: Collection[str],
     ) -> None:
-        self._parts, self._stage, self.feed = parts, stage, parts.feed
-        weights = by_path(parts.network.trainable_weights)
+        self._inputs, self._stage, self.feed = step_inputs, stage, step_inputs.feed
+        weights = by_path(step_inputs.network.trainable_weights)
         self._variables = {
             path: variable for path, variable in weights.items() if path in trainable
         }
-        self.optimizer = Optimizer(parts.config.optimizer, self._variables)
+        self.optimizer = Optimizer(step_inputs.config.optimizer, self._variables)
         self._first_step = tf.compat.v1.placeholder(tf.int64, ())
         self._count = tf.compat.v1.placeholder(tf.int64, ())
         self._rates = tf.compat.v1.placeholder(tf.float64, (self.feed.most_steps,))
-        train = tf.function(self._train, jit_compile=parts.compiled or None, autograph=False)
-        with training_only(parts.network, in_training_mode):
+        train = tf.function(self._train, jit_compile=step_inputs.compiled or None, autograph=False)
+        with training_only(step_inputs.network, in_training_mode):
             self.outputs = train(self._first_step, self._count, self._rates)
 
     def values(self, step: int, count: int) -> FeedDict:
@@ -72,15 +72,17 @@ class TrainSteps:
         return feed | self.feed.values(step, count)
 
     def _train(self, first_step: Tensor, count: Tensor, rates: Tensor) -> list[Tensor]:
-        parts = self._parts
+        step_inputs = self._inputs
 
         def body(index: Tensor, losses: Tensor, waited: Tensor) -> list[Tensor]:
             # Each replica gets its share from the host, not by way of the first replica.
-            with on_host() if parts.replicas.count > 1 else contextlib.nullcontext():
+            with on_host() if step_inputs.replicas.count > 1 else contextlib.nullcontext():
                 batch, wait = self.feed.batch(index)
             rate, step = tf.gather(rates, index), first_step + index
             update = functools.partial(self._update, rate=rate, step=step)
-            sums = parts.replicas.step(batch, parts.batch_size, step, self._accumulate, update)
+            sums = step_inputs.replicas.step(
+                batch, step_inputs.batch_size, step, self._accumulate, update
+            )
             return [index + 1, losses + tf.cast(sums[_LOSS], tf.float64), waited + wait]
 
         zero = tf.constant(0, tf.float64)
@@ -95,7 +97,7 @@ class TrainSteps:
 
     def _accumulate(self, inputs: Tensor, targets: Tensor, size: int | Tensor) -> Tensors:
         """Goes through a replica's examples in pieces, one after another, to spare memory."""
-        pieces = self._parts.config.train.accumulate
+        pieces = self._inputs.config.train.accumulate
         if pieces == 1:
             return self._contribution(inputs, targets, size)
         reached: set[str] = set()
@@ -115,14 +117,14 @@ class TrainSteps:
 
     def _contribution(self, inputs: Tensor, targets: Tensor, size: int | Tensor) -> Tensors:
         """What these `size` examples add to the whole batch's loss and gradients."""
-        parts = self._parts
+        step_inputs = self._inputs
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(list(self._variables.values()))
-            losses = parts.model.loss(parts.forward(inputs, training=True), targets)
-            loss = tf.reduce_mean(per_example(losses, parts.model, "loss"))
-            if penalties := parts.network.losses:
+            losses = step_inputs.model.loss(step_inputs.forward(inputs, training=True), targets)
+            loss = tf.reduce_mean(per_example(losses, step_inputs.model, "loss"))
+            if penalties := step_inputs.network.losses:
                 loss += tf.add_n([tf.cast(penalty, loss.dtype) for penalty in penalties])
-            loss *= tf.cast(size, loss.dtype) / parts.batch_size
+            loss *= tf.cast(size, loss.dtype) / step_inputs.batch_size
         gradients = {
             path: tf.convert_to_tensor(gradient)
             for path, gradient in tape.gradient(loss, self._variables).items()
@@ -130,15 +132,15 @@ class TrainSteps:
         }
         if not gradients:
             raise RequestError(
-                f"The loss of {type(parts.model).__name__} depends on no variable that trains.",
+                f"The loss of {type(step_inputs.model).__name__} depends on no variable that trains.",
                 "Check train.trainable, and that `loss` is differentiable.",
             )
         return gradients | {_LOSS: loss}
 
     def _update(self, sums: Tensors, rate: Tensor, step: Tensor) -> None:
         gradients = {path: gradient for path, gradient in sums.items() if path != _LOSS}
-        if limit := self._parts.config.train.clip_norm:
+        if limit := self._inputs.config.train.clip_norm:
             clipped, _ = tf.clip_by_global_norm(list(gradients.values()), limit)
             gradients = dict(zip(gradients, clipped, strict=True))
         self.optimizer.apply(gradients, rate, step - self._stage.start)
-        self._parts.averages.update(step)
+        self._inputs.averages.update(step)

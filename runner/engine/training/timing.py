@@ -5,7 +5,7 @@ import sys
 
 import psutil
 
-from .trainer import Call
+from .trainer import StepsResult
 
 # Throughput is compared between this many parts of the run, to say how steady it was.
 _WINDOWS = 10
@@ -20,7 +20,7 @@ class Timing:
         self._steps = 0
         self._seconds = self._input_wait_seconds = self._earlier_stages_seconds = 0.0
 
-    def add_traced(self, call: Call) -> None:
+    def add_traced(self, call: StepsResult) -> None:
         """A traced call compiles or profiles, so it says nothing of the steady speed."""
         if self._first_call_seconds is None:
             self._first_call_seconds = call.seconds
@@ -29,7 +29,7 @@ class Timing:
         self._calls.clear()
         self._steps, self._seconds, self._input_wait_seconds = 0, 0.0, 0.0
 
-    def add(self, call: Call) -> None:
+    def add(self, call: StepsResult) -> None:
         self._calls.append((call.steps, call.seconds))
         self._steps += call.steps
         self._seconds += call.seconds

@@ -10,18 +10,20 @@ from ...reports.placement import write_placement
 from ...runs.files import write_text
 from ...runs.placement import Placement
 from ...runs.records import DeviceUse
-from ..job_context import Workbench
+from ..job_context import JobContext
 from ..placement import policy
 from ..placement.profiling import chrome_trace, op_times
-from .trainer import Call, Trainer
+from .trainer import StepsResult, Trainer
 from .workers import merge_placements
 
 _PROFILED_STEPS = 3
 
 
-class Inspector:
-    def __init__(self, request: JobRequest, bench: Workbench, trainer: Trainer, send: Send) -> None:
-        self._request, self._bench, self._trainer, self._send = request, bench, trainer, send
+class StepTracer:
+    def __init__(
+        self, request: JobRequest, context: JobContext, trainer: Trainer, send: Send
+    ) -> None:
+        self._request, self._context, self._trainer, self._send = request, context, trainer, send
         self._traced_stage: int | None = None
         self._profile_is_due = False
         self._placement: Placement | None = None
@@ -34,7 +36,7 @@ class Inspector:
             return 1
         return _PROFILED_STEPS if self._profile_is_due else 0
 
-    def inspect(self, step: int, count: int) -> Call:
+    def inspect(self, step: int, count: int) -> StepsResult:
         if (stage := self._trainer.plan.stage_after(step)) == self._traced_stage:
             return self._profile(step, count)
         self._traced_stage = stage
@@ -44,23 +46,23 @@ class Inspector:
         if self._placement is not None:
             write_placement(self._request.folder, self._placement, self._use, input_wait_share)
 
-    def _trace(self, step: int) -> Call:
+    def _trace(self, step: int) -> StepsResult:
         self._send(Activity("compiling the first step"))
         call = self._trainer.advance(step, 1, tf.compat.v1.RunOptions(output_partition_graphs=True))
-        bench, began = self._bench, time.perf_counter()
-        placement, use = bench.read_placement(call.trace, self._trainer.layout)
-        if team := bench.distribution.team:
-            placement, use = merge_placements(team, placement, use)
+        context, began = self._context, time.perf_counter()
+        placement, use = context.read_placement(call.trace, self._trainer.layout)
+        if collectives := context.distribution.collectives:
+            placement, use = merge_placements(collectives, placement, use)
         self._placement, self._use = placement, use
         self._profile_is_due = self._request.config.session.profile
         self.metrics = policy.placement_metrics(placement)
         self.write_report()
         self.metrics["perf/placement_seconds"] = time.perf_counter() - began
         self._send(Placed(step, use))
-        policy.judge(placement, self._request.config.device, bench.missing, self._send)
+        policy.check_placement(placement, self._request.config.device, context.missing, self._send)
         return call
 
-    def _profile(self, step: int, count: int) -> Call:
+    def _profile(self, step: int, count: int) -> StepsResult:
         assert self._placement is not None
         options = tf.compat.v1.RunOptions(trace_level=tf.compat.v1.RunOptions.FULL_TRACE)
         call = self._trainer.advance(step, count, options)

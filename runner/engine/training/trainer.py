@@ -20,11 +20,11 @@ from ..session.distribution import Distribution
 from .ema import MovingAverages
 from .feature_cache import FeatureCache
 from .plan import ALL_LAYERS, Stage, make_plan
-from .steps import Parts, TrainSteps
+from .steps import StepInputs, TrainSteps
 
 
 @dataclass(frozen=True)
-class Call:
+class StepsResult:
     """What one call of the Session did."""
 
     steps: int
@@ -100,7 +100,7 @@ class Trainer:
             self.cache.fill(self.session, on_progress)
             self._cache_is_current = True
 
-    def advance(self, step: int, count: int, options: Any = None) -> Call:
+    def advance(self, step: int, count: int, options: Any = None) -> StepsResult:
         """Runs `count` steps after `step`. With RunOptions, the call comes back with its trace."""
         stage = self.plan.stage_after(step)
         self._cache_is_current &= stage == 0
@@ -112,7 +112,7 @@ class Trainer:
         seconds = time.perf_counter() - began
         if trace is not None and self.cache is not None and stage == 0:
             trace.partition_graphs.extend(self.cache.trace.partition_graphs)
-        return Call(int(done), float(loss_sum), seconds, float(waited) + fed - began, trace)
+        return StepsResult(int(done), float(loss_sum), seconds, float(waited) + fed - began, trace)
 
     def evaluate(self) -> Evaluation:
         evaluator, data = self.evaluator, self.data
@@ -157,9 +157,13 @@ class Trainer:
         is_plain = len(self.layout.devices) == replicas.count == config.train.accumulate == 1
         wanted = model.compiles_well and config.session.jit is not False
         compiled = wanted and is_plain and feed.compilable
-        parts = Parts(config, model, network, forward, feed, size, averages, replicas, compiled)
+        step_inputs = StepInputs(
+            config, model, network, forward, feed, size, averages, replicas, compiled
+        )
         with placed_by(self.session.graph, self.layout), replicas.scope():
-            return TrainSteps(parts, stage, self.trainable_in(stage), self.in_training_mode(stage))
+            return TrainSteps(
+                step_inputs, stage, self.trainable_in(stage), self.in_training_mode(stage)
+            )
 
     def _write(self, values: Mapping[str, Array], step: int) -> None:
         variables.write(self.session, {name: self._state[name] for name in values}, values)

@@ -13,7 +13,7 @@ from ...errors import RequestError
 from ...jobs.messages import JobRequest, Outcome
 from ...runs.placement import Placement
 from ...runs.records import DeviceUse
-from ..session.collectives import Team
+from ..session.collectives import Collectives
 from .trainer import Trainer
 
 # In place of a number of steps.
@@ -26,7 +26,7 @@ _OWN = (
 )
 
 
-def require_same_job(team: Team, request: JobRequest, trainer: Trainer) -> None:
+def require_same_job(collectives: Collectives, request: JobRequest, trainer: Trainer) -> None:
     """Workers with different models would wait for each other's gradients for ever."""
     settings = {
         key: str(value)
@@ -34,7 +34,7 @@ def require_same_job(team: Team, request: JobRequest, trainer: Trainer) -> None:
         if key.startswith(_SHARED) and not key.startswith(_OWN)
     }
     settings["the data's fingerprint"] = trainer.data.fingerprint
-    chiefs, *others = team.gather(settings, dict[str, str])
+    chiefs, *others = collectives.gather(settings, dict[str, str])
     for index, theirs in enumerate(others, start=1):
         for key in [key for key in chiefs | theirs if chiefs.get(key) != theirs.get(key)]:
             raise RequestError(
@@ -44,39 +44,43 @@ def require_same_job(team: Team, request: JobRequest, trainer: Trainer) -> None:
             )
 
 
-def adopt_chiefs_state(team: Team, trainer: Trainer, step: int) -> int:
+def adopt_chiefs_state(collectives: Collectives, trainer: Trainer, step: int) -> int:
     """Returns the chief's step. Only the chief needs to see checkpoints and first weights."""
-    (step,) = team.total(step if team.is_chief else 0)
-    content = team.share(_packed(trainer.state()) if team.is_chief else b"")
-    if not team.is_chief:
+    (step,) = collectives.total(step if collectives.is_chief else 0)
+    content = collectives.share(_packed(trainer.state()) if collectives.is_chief else b"")
+    if not collectives.is_chief:
         with np.load(io.BytesIO(content), allow_pickle=False) as state:
             trainer.restore(dict(state), step)
     return step
 
 
-def lead(team: Team, steps: int, stop: threading.Event) -> None:
+def announce_steps(collectives: Collectives, steps: int, stop: threading.Event) -> None:
     """Tells the others how many steps come next, and hears if one of them was asked to stop."""
-    if team.total(steps, 0)[1]:
+    if collectives.total(steps, 0)[1]:
         stop.set()
 
 
-def dismiss(team: Team, finished: bool) -> None:
-    team.total(_FINISHED if finished else _INTERRUPTED, 0)
+def stop_workers(collectives: Collectives, finished: bool) -> None:
+    collectives.total(_FINISHED if finished else _INTERRUPTED, 0)
 
 
-def next_order(team: Team, step: int, stop: threading.Event) -> int | Outcome:
+def await_steps(collectives: Collectives, step: int, stop: threading.Event) -> int | Outcome:
     """How many steps the chief runs next, or else how the run has ended."""
-    steps, _ = team.total(0, stop.is_set())
+    steps, _ = collectives.total(0, stop.is_set())
     if steps > 0:
         return steps
-    team.outlast_chief()
+    collectives.wait_for_chief()
     return Outcome("finished" if steps == _FINISHED else "interrupted", step)
 
 
-def merge_placements(team: Team, own: Placement, use: DeviceUse) -> tuple[Placement, DeviceUse]:
+def merge_placements(
+    collectives: Collectives, own: Placement, use: DeviceUse
+) -> tuple[Placement, DeviceUse]:
     """All workers' together, with each device named as in cpu:0@worker1."""
     ops, transfers, merged = [], [], DeviceUse()
-    for n, (placement, its) in enumerate(team.gather((own, use), tuple[Placement, DeviceUse])):
+    for n, (placement, its) in enumerate(
+        collectives.gather((own, use), tuple[Placement, DeviceUse])
+    ):
         name = f"worker{n}"
         ops += [
             replace(op, requested=op.requested.on(name), actual=op.actual.on(name))

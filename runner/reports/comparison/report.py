@@ -8,7 +8,7 @@ from typing import Any
 
 from ...runs.files import write_csv, write_text
 from .rows import make_rows
-from .runs import Entrant
+from .runs import ComparedRun
 from .table import columns_of, footnotes, values_of
 from .variation import varied_settings
 from .verdict import judge
@@ -17,13 +17,13 @@ CSV, JSON, HTML = "comparison.csv", "comparison.json", "comparison.html"
 
 
 class Comparison:
-    def __init__(self, title: str, entrants: Sequence[Entrant], *, is_search: bool = False) -> None:
-        self.title, self.entrants = title, entrants
-        self.rows = make_rows(entrants)
+    def __init__(self, title: str, runs: Sequence[ComparedRun], *, is_search: bool = False) -> None:
+        self.title, self.runs = title, runs
+        self.rows = make_rows(runs)
         self.verdict = judge(self.rows, is_search=is_search)
 
     def as_json(self) -> dict[str, Any]:
-        runs = zip(self.entrants, varied_settings(self.entrants), strict=True)
+        with_settings = zip(self.runs, varied_settings(self.runs), strict=True)
         return {
             "format": 1,
             "verdict": [asdict(statement) for statement in self.verdict],
@@ -40,7 +40,7 @@ class Comparison:
                     "metrics": dict(run.metrics),
                     "shared_machine": run.shared_machine,
                 }
-                for run, settings in runs
+                for run, settings in with_settings
             ],
         }
 

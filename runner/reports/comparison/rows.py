@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .runs import Entrant
+from .runs import ComparedRun
 from .variation import Settings, as_overrides, config_without, grouped, varied_settings
 
 SPEED = "perf/examples_per_second"
@@ -25,11 +25,11 @@ class Measure(NamedTuple):
 class Row:
     """Its runs ended alike and on the same kind of device, so the first speaks for all."""
 
-    runs: Sequence[Entrant]
+    runs: Sequence[ComparedRun]
     settings: Settings
 
     @property
-    def first(self) -> Entrant:
+    def first(self) -> ComparedRun:
         return self.runs[0]
 
     @property
@@ -83,21 +83,21 @@ class Row:
         return Measure(statistics.mean(values), spread)
 
 
-def make_rows(entrants: Sequence[Entrant]) -> list[Row]:
+def make_rows(runs: Sequence[ComparedRun]) -> list[Row]:
     repeats: Counter[Hashable] = Counter()
 
-    def row_of(run: Entrant) -> Hashable:
+    def row_of(run: ComparedRun) -> Hashable:
         outcome = run.status, run.device.fell_back, run.changed_device, run.device_kinds
         setting = config_without(run, "seed"), run.hardware, outcome
         # The same seed again is no further sample, but a run to set beside the first.
         repeats[setting, run.config.get("seed")] += 1
         return setting, repeats[setting, run.config.get("seed")]
 
-    pairs = zip(entrants, varied_settings(entrants), strict=True)
+    pairs = zip(runs, varied_settings(runs), strict=True)
     rows = []
     for group in grouped(pairs, lambda pair: row_of(pair[0])):
-        runs, settings = [run for run, _ in group], group[0][1]
-        if len(runs) > 1:
+        seeds, settings = [run for run, _ in group], group[0][1]
+        if len(seeds) > 1:
             settings = {key: value for key, value in settings.items() if key != "seed"}
-        rows.append(Row(runs, settings))
+        rows.append(Row(seeds, settings))
     return rows

@@ -22,7 +22,7 @@ _BOOKKEEPING = ("tracking.", "sweep.")
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ComparedRun:
     number: int
     folder: Path
     config: Mapping[str, Any]  # by dotted key
@@ -71,15 +71,15 @@ class Entrant:
         return self.status == "finished" and not (self.device.fell_back or self.changed_device)
 
 
-def read_entrants(folders: Sequence[Path]) -> list[Entrant]:
+def read_compared_runs(folders: Sequence[Path]) -> list[ComparedRun]:
     """Jobs of one sweep keep their numbers. Any other selection is numbered in its order."""
-    entrants = [_read(folder, position) for position, folder in enumerate(folders)]
-    if len({each.sweep for each in entrants}) == 1 and entrants[0].sweep:
-        return sorted(entrants, key=lambda each: each.number)
-    return [replace(each, number=position) for position, each in enumerate(entrants)]
+    runs = [_read(folder, position) for position, folder in enumerate(folders)]
+    if len({each.sweep for each in runs}) == 1 and runs[0].sweep:
+        return sorted(runs, key=lambda each: each.number)
+    return [replace(each, number=position) for position, each in enumerate(runs)]
 
 
-def _read(folder: Path, position: int) -> Entrant:
+def _read(folder: Path, position: int) -> ComparedRun:
     record = Record.read(folder)
     try:
         result = Result.read_if_present(folder)
@@ -95,7 +95,7 @@ def _read(folder: Path, position: int) -> Entrant:
         config["of"] = "/".join(Path(source).parts[-2 if is_job else -1 :])
     job_number = record.label.partition(" ")[0].removeprefix("#")
     points, batch_size = read_points(folder)[0], config.get("train.batch_size")
-    return Entrant(
+    return ComparedRun(
         number=int(job_number) if job_number.isdecimal() else position,
         folder=folder,
         config={key: value for key, value in config.items() if not key.startswith(_BOOKKEEPING)},

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from .runs import Entrant
+from .runs import ComparedRun
 
 Item = TypeVar("Item")
 Settings = dict[str, Any]
@@ -17,25 +17,25 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def config_without(entrant: Entrant, *prefixes: str) -> Hashable:
+def config_without(run: ComparedRun, *prefixes: str) -> Hashable:
     """Equal for runs that differ only in keys with these prefixes."""
-    kept = {(k, repr(value)) for k, value in entrant.config.items() if not k.startswith(prefixes)}
-    return entrant.kind, frozenset(kept)
+    kept = {(k, repr(value)) for k, value in run.config.items() if not k.startswith(prefixes)}
+    return run.kind, frozenset(kept)
 
 
-def varied_settings(entrants: Sequence[Entrant]) -> list[Settings]:
+def varied_settings(runs: Sequence[ComparedRun]) -> list[Settings]:
     """For each run. An option such as session=fast stands for all the keys that it changes."""
-    runs = [_every_setting(each) for each in entrants]
-    readable = [run for run, each in zip(runs, entrants, strict=True) if each.config]
-    typed = [key for each in entrants for key in each.typed_keys]
+    settings = [_every_setting(each) for each in runs]
+    readable = [run for run, each in zip(settings, runs, strict=True) if each.config]
+    typed = [key for each in runs for key in each.typed_keys]
     always = ["kind", "of", "device", *typed, "seed"]
-    options = [group for each in entrants for group in ("experiment", "model", *each.choices)]
+    options = [group for each in runs for group in ("experiment", "model", *each.choices)]
     shown: list[str] = []
-    for key in dict.fromkeys([*always, *options, *(key for run in runs for key in run)]):
+    for key in dict.fromkeys([*always, *options, *(key for run in settings for key in run)]):
         causes = [] if key in always else [each for each in shown if _can_change(each, key)]
         if _distinct(readable, [*causes, key]) > _distinct(readable, causes):
             shown.append(key)
-    return [{key: run[key] for key in shown if key in run} for run in runs]
+    return [{key: run[key] for key in shown if key in run} for run in settings]
 
 
 def as_overrides(settings: Settings) -> str:
@@ -56,8 +56,8 @@ def as_typed(value: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
-def _every_setting(entrant: Entrant) -> Settings:
-    settings = {"kind": entrant.kind, **entrant.choices, **entrant.config}
+def _every_setting(run: ComparedRun) -> Settings:
+    settings = {"kind": run.kind, **run.choices, **run.config}
     # The config, not the option first chosen, since a resume may have changed the device.
     if name := settings.pop("device.name", None):
         settings["device"] = name.replace(":", "")

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from .rows import Measure, Row
-from .runs import LOSS, Entrant
+from .runs import LOSS, ComparedRun
 from .speed import judge_speed
 from .statements import Statement, figure, percent
 from .variation import config_without, grouped
@@ -21,7 +21,7 @@ _STANDARD_DEVIATIONS = 2
 
 class _Loss(NamedTuple):
     value: float
-    run: Entrant
+    run: ComparedRun
     row: Row
 
 
@@ -162,9 +162,9 @@ def _left_out(rows: Sequence[Row]) -> Iterator[Statement]:
         yield Statement("no_gpu_result", text)
 
 
-def _cause(run: Entrant) -> str:
+def _cause(run: ComparedRun) -> str:
     return "" if run.status == "not started" else (run.error or "").partition("\n")[0]
 
 
-def _named(runs: Sequence[Entrant]) -> str:
+def _named(runs: Sequence[ComparedRun]) -> str:
     return ", ".join(f"#{run.number}" for run in runs)

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from tfrig.console.table import table_lines
 from tfrig.reports.comparison.report import Comparison
-from tfrig.reports.comparison.runs import Entrant, read_entrants
+from tfrig.reports.comparison.runs import ComparedRun, read_compared_runs
 from tfrig.reports.comparison.table import columns_of, footnotes
 from tfrig.reports.comparison.variation import as_overrides, varied_settings
 from tfrig.runs.records import DeviceUse, Record
@@ -18,7 +18,7 @@ HOSTILE = "<script>alert(1)</script>[red]$x^$\x1b[2J\n数据"
 
 
 def run(number, config, **fields):
-    return Entrant(
+    return ComparedRun(
         number,
         Path("sweep", str(number)),
         {"device.name": "cpu:0", "seed": 0, **config},
@@ -108,4 +108,4 @@ def test_a_card_is_judged_only_while_it_trains(tmp_path):
     journal = [(busy, 0), (busy, 0), (loss, 1), (busy, 80), (busy, 90), (loss, 1), (busy, 0)]
     lines = [{"step": n, "time_ms": n, "metrics": dict([each])} for n, each in enumerate(journal)]
     (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(each) + "\n" for each in lines))
-    assert read_entrants([tmp_path])[0].gpu_busy_share == pytest.approx(0.85)
+    assert read_compared_runs([tmp_path])[0].gpu_busy_share == pytest.approx(0.85)

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from tfrig.reports.comparison.rows import make_rows
-from tfrig.reports.comparison.runs import Entrant
+from tfrig.reports.comparison.runs import ComparedRun
 from tfrig.reports.comparison.verdict import judge
 from tfrig.runs.records import DeviceUse
 
 
 def run(device, speed=100, *, loss=0.5, on=None, seconds=60, std=1, wait=0, config=(), **fields):
-    return Entrant(
+    return ComparedRun(
         number=0,
         folder=Path("run"),
         config={"device.name": device, "seed": 0, "objective": "eval/loss", **dict(config)},
