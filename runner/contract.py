@@ -27,6 +27,7 @@ class Split:
         return len(self.targets)
 
     def take(self, rows: Array | slice) -> "Split":
+        """The examples at these row numbers."""
         return Split(self.inputs[rows], self.targets[rows])
 
 
@@ -42,11 +43,12 @@ class DataSpec:
 
     @property
     def target_dtype(self) -> str:
+        """The type in which the model's loss gets its targets."""
         return "int64" if self.class_names else self.input_dtype
 
     @property
     def is_image(self) -> bool:
-        """Images are RGB, in 0 to 255."""
+        """Whether an input is height × width × channels. Images are RGB, in 0 to 255."""
         return len(self.input_shape) == 3
 
 
@@ -83,7 +85,8 @@ class DataSource(ABC):
     """Reached by `data._target_`; the section's other keys are its constructor's arguments."""
 
     @abstractmethod
-    def load(self, context: LoadContext) -> Data: ...
+    def load(self, context: LoadContext) -> Data:
+        """Reads the examples. The same `context.seed` must give the same split."""
 
 
 class Model(ABC):
@@ -98,18 +101,26 @@ class Model(ABC):
 
     @abstractmethod
     def build(self, spec: DataSpec) -> Network:
-        """Makes the network. It scales its own input, so an export cannot disagree with it."""
+        """Makes a Keras model for examples like `spec`.
+
+        It scales its own input, so an export cannot disagree with it.
+        """
 
     @abstractmethod
     def loss(self, outputs: Any, targets: Tensor) -> Tensor:
-        """One loss per example. Training adds the network's own `losses`, such as weight decay."""
+        """From the network's outputs and the targets of a batch, one loss per example.
+
+        Training adds the network's own `losses`, such as weight decay.
+        """
 
     @abstractmethod
     def predict(self, outputs: Any) -> Mapping[str, Tensor]:
-        """`label`, `probabilities` and `logits` for classes; `value` for real targets."""
+        """From the network's outputs: `label`, `probabilities` and `logits` for classes, or
+        `value` for real targets.
+        """
 
     def metrics(self, outputs: Any, targets: Tensor) -> Mapping[str, Tensor]:
-        """One value per example for each metric. Evaluation reports their means."""
+        """From a batch, as for `loss`: each metric's value per example. Their means are logged."""
         return {}
 
     def split_at_head(self, network: Network) -> tuple[Callable[..., Any], Network] | None:

@@ -1,4 +1,4 @@
-"""Commands for people to copy, spelt the way they started tfrig."""
+"""tfrig's commands, and command lines for people to copy, spelt the way they started tfrig."""
 
 import os
 import re
@@ -8,6 +8,21 @@ import sys
 from pathlib import Path
 
 from .uris import redact
+
+# Each has a module in cli/commands with `main(arguments) -> exit code`, imported only when used.
+COMMANDS = {
+    "devices": "list the devices and the value of device= that selects each",
+    "doctor": "find out why TensorFlow does not use a GPU",
+    "check": "validate a run or a sweep without training",
+    "ui": "open the runs in MLflow's UI",
+    "compare": "compare runs, or the jobs of a past sweep",
+    "resume": "continue a run or a sweep from its last checkpoint",
+    "sync": "send MLflow what it missed of a run",
+    "evaluate": "measure a trained model on any data",
+    "predict": "label images, or predict for the rows of a table",
+    "export": "save a trained model for serving without tfrig",
+    "from-slim": "translate a TF-Slim command into a tfrig command",
+}
 
 
 def command_line(*arguments: object) -> str:

@@ -1,10 +1,13 @@
 """The direction of imports, and the libraries that they need."""
 
 import ast
+import re
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -15,12 +18,13 @@ from tests.harness import ROOT
 SOURCES = sorted([*(ROOT / "runner").rglob("*.py"), *(ROOT / "models").rglob("*.py")])
 LOAD_THE_LAUNCHER = """
 import importlib, pkgutil, sys
-for name in ("cli", "config", "devices", "jobs", "reports", "runs", "tracking"):
+for name in "cli launch console config slim devices jobs reports runs tracking".split():
     package = importlib.import_module(f"tfrig.{name}")
-    for module in pkgutil.iter_modules(package.__path__, f"tfrig.{name}."):
+    for module in pkgutil.walk_packages(package.__path__, f"tfrig.{name}."):
         importlib.import_module(module.name)
 print(sorted({"tensorflow", "keras"} & sys.modules.keys()))
 """
+PRIVATE_MODULE = re.compile(r"\._|^tensorflow\.python|^keras\.src|^mlflow\.(server|store)")
 
 
 def imports_of(path):
@@ -28,7 +32,7 @@ def imports_of(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def importers_of(library):
@@ -45,7 +49,7 @@ def importers_of(library):
         ("tensorflow", {"engine", "data", "models"}),
         ("keras", {"engine", "models"}),
         ("mlflow", {"tracking"}),
-        ("rich", {"cli"}),
+        ("rich", {"cli", "console"}),
     ],
 )
 def test_a_library_stays_in_its_packages(library, importers):
@@ -68,10 +72,32 @@ def test_every_imported_library_is_declared():
 
 def test_models_know_only_the_contract():
     names = {name for path in (ROOT / "models").glob("*.py") for name in imports_of(path)}
-    ours = {name for name in names if name.startswith("tfrig")}
+    ours = {name.rpartition(".")[0] for name in names if name.startswith("tfrig")}
     assert ours == {"tfrig.contract", "tfrig.errors", "tfrig.scopes"}
 
 
 def test_the_launching_process_never_loads_tensorflow():
     loaded = subprocess.check_output([sys.executable, "-c", LOAD_THE_LAUNCHER], text=True)
     assert loaded.strip() == "[]"
+
+
+def test_imports_follow_the_layers():
+    """pyproject.toml lists them."""
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_private_modules_are_imported_in_one_place_for_each_library():
+    importers = {
+        (name.split(".")[0], path.stem)
+        for path in SOURCES
+        for name in imports_of(path)
+        if PRIVATE_MODULE.search(name)
+    }
+    assert importers == {(x, f"{x}_internals") for x in ("hydra", "mlflow", "tensorflow")}
+
+
+def test_no_folder_is_crowded():
+    sizes = Counter(path.parent for path in [*SOURCES, *(ROOT / "tests").rglob("*.py")])
+    assert {folder: size for folder, size in sizes.items() if size > 17} == {}

@@ -1,7 +1,7 @@
 """`tfrig --help`. It reads only file names, so it answers at once."""
 
 from ..config.groups import GROUPS, built_in_options
-from .main import COMMANDS
+from ..invocation import COMMANDS
 
 RUN_HELP = "a folder, an MLflow id or its start, or latest"
 

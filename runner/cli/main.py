@@ -6,28 +6,17 @@ import importlib
 import io
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..errors import TfrigError
+from ..invocation import COMMANDS
 
-# Each is a module of this package with `main(arguments) -> exit code`, imported only when used.
-COMMANDS = {
-    "devices": "list the devices and the value of device= that selects each",
-    "doctor": "find out why TensorFlow does not use a GPU",
-    "check": "validate a run or a sweep without training",
-    "ui": "open the runs in MLflow's UI",
-    "compare": "compare runs, or the jobs of a past sweep",
-    "resume": "continue a run or a sweep from its last checkpoint",
-    "sync": "send MLflow what it missed of a run",
-    "evaluate": "measure a trained model on any data",
-    "predict": "label images, or predict for the rows of a table",
-    "export": "save a trained model for serving without tfrig",
-    "from-slim": "translate a TF-Slim command into a tfrig command",
-}
 _AFTER_SIGPIPE = 128 + 13  # Windows has no name for it
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(
+    arguments: Sequence[str] | None = None, on_error: Callable[[TfrigError], None] | None = None
+) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "train"
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -47,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from ..console.terminal import show_error
 
         show_error(error)
+        if on_error:
+            on_error(error)
         return error.exit_code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from hydra import version
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
@@ -21,11 +19,13 @@ from ..devices.names import canonical_request
 from ..errors import RequestError, suggest
 from ..uris import redact
 from .groups import GROUPS
+from .hydra_internals import Hydra, create_config_search_path
 from .overrides import normalize, split_override
 from .schema import Config, higher_is_better
 from .section import existing
 from .user_code import shadowed_files, with_code_folders
-from .validation import validate
+from .validation import validate_values
+from .weights import WeightsLocator
 
 _LENGTH_KEYS = ("steps", "epochs")
 # So that YAML files can name these too. The command line registers any others that it names.
@@ -81,7 +81,7 @@ class Composer:
             lenient = self._load([_force_added(each) for each in overrides], mode)
         except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as refusal:
             raise self._explain(refusal) from None
-        check(lenient, overrides, Path.cwd())
+        resolve_config(lenient, overrides, Path.cwd())
         raise error
 
     def _load(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
@@ -144,8 +144,12 @@ def register_resolvers() -> None:
     )
 
 
-def check(
-    composed: DictConfig, overrides: Sequence[str], cwd: Path, config_dirs: Sequence[Path] = ()
+def resolve_config(
+    composed: DictConfig,
+    overrides: Sequence[str],
+    cwd: Path,
+    config_dirs: Sequence[Path] = (),
+    locate_weights: WeightsLocator | None = None,
 ) -> Config:
     """Resolves and validates a composed configuration."""
     register_resolvers()  # another launcher may have brought it to another process
@@ -167,7 +171,7 @@ def check(
         defaults = {key for key in _LENGTH_KEYS if str(raw.get(key)).startswith("${default:")}
         settle_length(train, overrides, defaults)
     values["code_folders"] = with_code_folders(values, cwd, config_dirs)
-    return validate(values, cwd)
+    return validate_values(values, cwd, locate_weights=locate_weights)
 
 
 def settle_length(train: dict[str, Any], overrides: Sequence[str], defaults: set[str]) -> None:

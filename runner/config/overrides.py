@@ -1,14 +1,14 @@
 """Rewrites what people type into overrides that Hydra's grammar accepts and reads as meant."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from ..errors import RequestError, nearest
-from ..uris import set_credentials_aside
+from ..uris import redact, set_credentials_aside
 from .groups import GROUPS
 
 # Hydra would read a folder called 007, or a column called "max(x)", as something else.
@@ -48,8 +48,15 @@ def normalize(override: str, *, sweeping: bool, commands: Collection[str] = ()) 
     elif prefix and ("." in key or key in ("seed", "objective")):
         prefix = "++"  # whether the key exists is for the schema to say
     if key == "tracking.uri":
-        value = set_credentials_aside(_unquoted(value))
+        value = redact(_unquoted(value))
     return f"{prefix}{key}={_value(key, value, sweeping)}"
+
+
+def keep_typed_credentials(typed: Iterable[str]) -> None:
+    """`normalize` leaves them out of the configuration, and MLflow will need them."""
+    for _, key, value in map(split_override, typed):
+        if key == "tracking.uri" and value:
+            set_credentials_aside(_unquoted(value))
 
 
 def _value(key: str, value: str, sweeping: bool) -> str:

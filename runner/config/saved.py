@@ -11,10 +11,10 @@ from omegaconf import OmegaConf
 from ..errors import RequestError
 from .composer import Composer, settle_length
 from .groups import GROUPS
-from .overrides import split_override
+from .overrides import keep_typed_credentials, split_override
 from .schema import Config
 from .user_code import with_code_folders
-from .validation import validate
+from .validation import validate_values
 
 
 def apply_overrides(
@@ -22,7 +22,8 @@ def apply_overrides(
 ) -> tuple[Config, dict[str, str]]:
     """The changed configuration, and the options chosen. An option replaces its own section."""
     if not typed:
-        return validate(saved, Path.cwd(), saved=True), {}
+        return validate_values(saved, Path.cwd(), saved=True), {}
+    keep_typed_credentials(typed)
     composer = Composer(config_dir)
     overrides = composer.read_overrides(typed)
     values = copy.deepcopy(dict(saved))
@@ -42,7 +43,7 @@ def apply_overrides(
     settle_length(values["train"], overrides, defaults=set())
     if config_dir is not None:
         values["code_folders"] = with_code_folders(values, Path.cwd(), composer.config_dirs)
-    return validate(values, Path.cwd(), saved=True), choices
+    return validate_values(values, Path.cwd(), saved=True), choices
 
 
 def _set(values: dict[str, Any], key: str, value: object) -> None:

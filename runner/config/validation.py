@@ -13,16 +13,23 @@ from ..uris import choose_store, redact
 from .builtin_options import OPTIONS_BY_TARGET
 from .groups import GROUPS, built_in_options
 from .schema import Config, flatten
+from .weights import WeightsLocator
 
 MISSING = "???"
 
 
-def validate(values: Mapping[str, Any], cwd: Path, *, saved: bool = False) -> Config:
+def validate_values(
+    values: Mapping[str, Any],
+    cwd: Path,
+    *,
+    saved: bool = False,
+    locate_weights: WeightsLocator | None = None,
+) -> Config:
     """Checks everything that can be checked without TensorFlow. Paths come back absolute.
 
     A `saved` configuration is a run's, which no longer needs the source of its first weights.
     """
-    context = {"cwd": cwd, "saved": saved}
+    context = {"cwd": cwd, "saved": saved, "locate_weights": locate_weights}
     checked = dict(values)
     problems: list[tuple[tuple[Any, ...], ErrorDetails]] = []
     errors = [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import JobError, TfrigError
 from ..invocation import command_line, short_path
-from ..jobs.job import TRAIN, Job
+from ..jobs.job import Job
 from ..runs.checkpoints import list_checkpoints
 from ..runs.records import Record, Result
 from .terminal import say, show_error, show_json, warn
@@ -21,9 +21,7 @@ def show_summary(
 ) -> None:
     name = job.label or Record.read(job.folder).name
     if result.status == "finished":
-        steps = (
-            f"after {result.steps:,} steps" if job.target == TRAIN else f"at step {result.steps:,}"
-        )
+        steps = f"after {result.steps:,} steps" if job.trains else f"at step {result.steps:,}"
         say(f"{name} finished {steps}", "bold green")
     elif result.status == "interrupted":
         say(f"{name} was interrupted at step {result.steps:,}", "bold yellow")
@@ -39,11 +37,7 @@ def show_summary(
         )
     show_tracking_problem(job.folder, tracking_problem)
     has_something_saved = result.exit_code == 1 and bool(list_checkpoints(job.folder))
-    if (
-        not brief
-        and job.target == TRAIN
-        and (result.status == "interrupted" or has_something_saved)
-    ):
+    if not brief and job.trains and (result.status == "interrupted" or has_something_saved):
         say(f"To go on: {command_line('resume', job.folder)}")
 
 

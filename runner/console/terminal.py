@@ -61,3 +61,7 @@ def show_json(value: object) -> None:
 def keeping_stdout_for_json(as_json: bool) -> contextlib.AbstractContextManager[object]:
     """With --json, what is said for people within this block goes to standard error."""
     return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
+
+
+def remark(text: str) -> None:
+    err.print(plain(text, "dim"))

@@ -19,6 +19,7 @@ from .shards.names import (
     VALIDATION_SPLITS,
     ShardName,
     list_shards,
+    name_few,
     require_split,
     shards_of,
 )

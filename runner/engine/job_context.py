@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..config.schema import Config
 from ..contract import Data, DataSource, DataSpec, LoadContext, Model, Split
 from ..devices.absence import fallback_warning, refusal, why_absent
 from ..devices.layout import Layout
@@ -17,7 +16,7 @@ from ..jobs.messages import Activity, JobRequest, Loaded, Notice, Send
 from ..runs.files import write_text
 from ..runs.placement import Placement
 from ..runs.records import DeviceUse
-from .model.load import create, load_data
+from .model.load import create, create_model, load_data
 from .placement.policy import device_use
 from .placement.reader import PlacementReader
 from .session import options
@@ -61,12 +60,6 @@ def job_context(request: JobRequest, send: Send) -> Iterator[JobContext]:
         write_text(request.folder / "session.pbtxt", options.describe_session(request, policy))
         causes = {device: finding.cause for device, finding in missing.items()}
         yield JobContext(distribution, causes, Path(cluster_dumps))
-
-
-def create_model(config: Config) -> Model:
-    # `weights` is for the runner, which loads them.
-    arguments = {key: value for key, value in config.model.items() if key != "weights"}
-    return create("model", arguments, Model, config.code_folders)  # type: ignore[type-abstract]
 
 
 def load_model_and_data(

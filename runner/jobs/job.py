@@ -11,8 +11,7 @@ from ..devices.machine.facts import MachineFacts
 from ..errors import TfrigError
 from ..runs.records import Result
 from .messages import Message
-
-TRAIN = "tfrig.engine.tasks.train:train"
+from .tasks import TRAIN
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,13 @@ class Job:
     command: list[str]  # the arguments that would run it alone
     label: str = ""  # tells it from the other jobs of its sweep
     environment: Mapping[str, str] = field(default_factory=dict)  # hydra.job.env_set
-    target: str = TRAIN
+    target: str = TRAIN.target
     changes: Sequence[str] = ()  # the overrides by which `config` differs from the saved one
     cluster: Cluster | None = None  # of which this process is the chief
+
+    @property
+    def trains(self) -> bool:
+        return self.target == TRAIN.target
 
     def view_of(self, facts: MachineFacts) -> MachineFacts:
         mask = self.environment.get("CUDA_VISIBLE_DEVICES", facts.cuda_visible_devices)

@@ -17,6 +17,7 @@ from ..devices.names import HOST, XLA_CPU, Device
 from ..devices.selection import assign
 from .interrupts import signal_name
 from .process import JobProcess
+from .tasks import PROBE, ProbeArguments
 
 LISTING_STEPS = ("import", "find")
 ALL_STEPS = (*LISTING_STEPS, "matmul", "convolution")
@@ -52,7 +53,7 @@ def probe_device(
     if device == XLA_CPU:
         flags = f"{os.environ.get('TF_XLA_FLAGS', '')} --tf_xla_enable_xla_devices"
         environment = {**environment, "TF_XLA_FLAGS": flags.strip()}
-    request = (Device("gpu") if device.is_gpu else device, steps)
+    request = ProbeArguments(Device("gpu") if device.is_gpu else device, steps)
     with tempfile.TemporaryDirectory(prefix="tfrig-probe-") as folder:
         log = Path(folder, "probe.log")
         log.touch()
@@ -68,13 +69,13 @@ def probe_device(
 
 
 def _start(
-    request: object, log: Path, environment: dict[str, str], limit_seconds: float
+    request: ProbeArguments, log: Path, environment: dict[str, str], limit_seconds: float
 ) -> JobProcess:
     # Starting waits for the fork server's import of TensorFlow, which may itself be what hangs.
     watchdog = threading.Timer(limit_seconds, _kill_fork_server)
     watchdog.start()
     try:
-        return JobProcess("tfrig.engine.tasks.probe:run_steps", request, log, environment)
+        return JobProcess(PROBE.target, request, log, environment)
     finally:
         watchdog.cancel()
 

@@ -4,20 +4,39 @@ import contextlib
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..config.schema import Config
 from ..devices.cluster import Cluster
 from ..devices.layout import lay_out
 from ..devices.machine.collect import collect_facts
+from ..errors import JobError, RequestError
 from ..runs.folder import LOG
 from .endings import explain_death
 from .interrupts import Interrupts
 from .messages import JobRequest, Message, Outcome
 from .process import JobProcess
+from .tasks import Arguments, Result, Task
 
 _LOG_LINES_QUOTED = 15
 _POLL_SECONDS = 0.1
+
+
+def run_task(
+    task: Task[Arguments, Result],
+    arguments: Arguments,
+    config: Config,
+    command: list[str],
+    on_message: Callable[[Message], None],
+) -> Result:
+    """Raises the task's error, if it fails."""
+    outcome = run_untracked(
+        task.target, config, command, on_message, cast(Mapping[str, Any], arguments)
+    )
+    if outcome.error:
+        kind = RequestError if outcome.exit_code == RequestError.exit_code else JobError
+        raise kind(outcome.error)
+    return cast(Result, outcome.summary)
 
 
 def run_untracked(

@@ -1,5 +1,7 @@
 """The function that Hydra calls for each job, under whichever launcher."""
 
+import functools
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from ..config.composer import check
+from ..config.composer import resolve_config
 from ..config.groups import GROUPS
 from ..config.overrides import split_override
 from ..console.progress import Display
@@ -16,6 +18,7 @@ from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..runs.folder import create_job, hide_credentials, require_unused
 from ..runs.records import Record, Result
+from ..runs.weights import locate_weights
 from ..uris import redact
 from .slurm import surviving_preemption
 
@@ -42,7 +45,9 @@ class HydraTask:
         folder, cwd = Path(hydra.runtime.output_dir).resolve(), Path(hydra.runtime.cwd)
         overrides = list(hydra.overrides.task)
         hide_credentials(folder)
-        config = check(composed, overrides, cwd, self.config_dirs)
+        asked_at = Record.read(self.sweep).created if self.sweep else math.inf
+        locate = functools.partial(locate_weights, before=asked_at)
+        config = resolve_config(composed, overrides, cwd, self.config_dirs, locate)
         choices = {g: choice for g in GROUPS if (choice := hydra.runtime.choices.get(g))}
         label = ""
         if self.sweep is not None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cli.commands.compare import conclude_sweep
 from ..config.schema import Config
+from ..console.comparison import conclude_sweep
 from ..console.progress import Display
 from ..console.summary import show_result_json, show_tracking_problem
 from ..console.terminal import keeping_stdout_for_json, say, show_json, warn

@@ -5,9 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus, run_job
@@ -15,6 +13,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, open_dict
 
+from ..config.hydra_internals import Callbacks, QuietReturn, value_or_error
 from ..console.progress import Display
 from ..errors import JobError
 from ..jobs.interrupts import catching_interrupts
@@ -28,20 +27,6 @@ from .request import is_grid
 
 class SweepStoppedError(Exception):
     """Ends a sweeper's loop after an interrupt, or after a failure under fail-fast."""
-
-
-class _QuietReturn(JobReturn):
-    """Hydra's own prints the overrides whenever a failure is read. The display has shown it."""
-
-    @property
-    def return_value(self) -> Any:
-        if self.status == JobStatus.FAILED:
-            raise self._return_value
-        return self._return_value
-
-    @return_value.setter
-    def return_value(self, value: Any) -> None:
-        self._return_value = value
 
 
 class PoolLauncher(Launcher):
@@ -84,7 +69,7 @@ class PoolLauncher(Launcher):
 
     def _job_return(self, config: DictConfig, job: Job, result: Result) -> JobReturn:
         overrides = list(config.hydra.overrides.task)
-        returned = _QuietReturn(
+        returned = QuietReturn(
             overrides, config, config, str(job.folder), "tfrig", JobStatus.COMPLETED
         )
         try:
@@ -118,7 +103,7 @@ def prepare_job(task: HydraTask, config: DictConfig, loader: ConfigLoader) -> Jo
         )
     except OSError as error:
         raise cannot_write(Path(error.filename or "the run's folder"), error) from error
-    if isinstance(value := outcome._return_value, Exception):
+    if isinstance(value := value_or_error(outcome), Exception):
         raise value
     assert isinstance(value, Job)
     return value

@@ -4,22 +4,25 @@ import argparse
 import functools
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from ..cli.main import COMMANDS
-from ..config.composer import Composer, check
+from ..config.composer import Composer, resolve_config
+from ..config.hydra_internals import get_args_parser
+from ..config.overrides import keep_typed_credentials
 from ..config.schema import Config
 from ..config.user_code import chosen_options, refuse_shadowed, shadow_error
 from ..console.terminal import warn
 from ..errors import RequestError, TfrigError, nearest
+from ..invocation import COMMANDS
+from ..runs.weights import locate_weights
 
 MAX_JOBS = 1000
 
@@ -70,7 +73,9 @@ class Request:
             try:
                 composed = self.composer.compose(overrides) if self.is_sweep else self.composed
                 refuse_shadowed(self.composer.shadowed, composed.hydra.runtime.choices)
-                config = check(composed, overrides, Path.cwd(), self.composer.config_dirs)
+                config = resolve_config(
+                    composed, overrides, Path.cwd(), self.composer.config_dirs, locate_weights
+                )
                 valid.append((overrides, config))
             except RequestError as error:
                 errors |= {str(mistake): mistake for mistake in error.errors}
@@ -97,6 +102,7 @@ def read_request(arguments: Sequence[str]) -> Request:
     composer = Composer(flags.config_dir, flags.config_path, flags.config_name)
     is_sweep = flags.multirun or "hydra.mode=MULTIRUN" in flags.overrides
     typed = [] if flags.shell_completion else flags.overrides
+    keep_typed_credentials(typed)
     overrides = composer.read_overrides(typed, sweeping=is_sweep, commands=list(COMMANDS))
     composed = composer.compose(overrides, RunMode.MULTIRUN)
     for option, file in composer.shadowed.items():
@@ -157,7 +163,7 @@ def _values(override: Override, grid: bool) -> list[str]:
 
 def _unknown_flag(flag: str, parser: argparse.ArgumentParser) -> RequestError:
     name, _, value = flag.partition("=")
-    if meant := nearest(name, parser._option_string_actions):
+    if meant := nearest(name, re.findall(r"--[\w-]+", parser.format_usage())):
         remedy = f"Did you mean {meant}?"
     else:
         remedy = f"Settings take no dashes: {name.lstrip('-')}={value or '...'}"

@@ -6,6 +6,7 @@ from ..devices.cluster import Cluster
 from ..errors import TfrigError
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.messages import Message, Notice, Placed
+from ..jobs.tasks import TRAIN_AS_WORKER
 from ..jobs.untracked import run_untracked
 
 
@@ -21,9 +22,13 @@ def follow_chief(config: Config, command: list[str], cluster: Cluster) -> int:
 
     say(f"{name} starting; the chief, {cluster.addresses[0]}, records the run", "dim")
     with catching_interrupts() as interrupts:
-        target = "tfrig.engine.tasks.train:follow"
         outcome = run_untracked(
-            target, config, command, on_message, cluster=cluster, interrupts=interrupts
+            TRAIN_AS_WORKER.target,
+            config,
+            command,
+            on_message,
+            cluster=cluster,
+            interrupts=interrupts,
         )
         if outcome.error:
             show_error(TfrigError(f"{name}: {outcome.error}"))

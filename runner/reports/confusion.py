@@ -15,6 +15,7 @@ _LONGEST_LABEL = 24
 
 def confusion_matrix(targets: Array, predicted: Array, classes: int) -> Array:
     """A row for each true class, a column for each predicted one."""
+    # scikit-learn's would add a second of importing to every job.
     cells = np.bincount(targets * classes + predicted, minlength=classes * classes)
     return cells.reshape(classes, classes)
 

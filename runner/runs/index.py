@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import RequestError
 from ..uris import OUTPUTS
 from .records import Record, Stored
 
+LATEST = "latest"
 # Lists the run folders started from here, since hydra.run.dir can put them anywhere.
 _INDEX = "runs.jsonl"
 
@@ -55,22 +58,31 @@ def find_run(name: str, cwd: Path) -> Path:
     folder = Path(cwd, Path(name).expanduser())
     if (folder / Record.file_name).exists():
         return folder.resolve()
+    if name == LATEST:
+        return latest_run(cwd)
     runs = known_runs(cwd)
-    if name == "latest":
-        started = [f for f, run in runs.items() if run.sweep is None and run.kind != "evaluation"]
-        matches = started[-1:]
-    else:
-        matches = [folder for folder in runs if name and run_id_of(folder).startswith(name)]
+    matches = [folder for folder in runs if name and run_id_of(folder).startswith(name)]
     if len(matches) > 1:
         ids = ", ".join(run_id_of(folder) for folder in matches[:5])
         raise RequestError(f"Several runs' ids start with {name}.", f"Type more of one: {ids}")
     if not matches:
         raise RequestError(
             f"There is no run {name} here.",
-            "Give a run's folder. An MLflow id, or `latest`, is looked up among the runs "
+            "Give a run's folder. An MLflow id is looked up among the runs "
             f"started from the current folder, which has {len(runs)}.",
         )
     return matches[0]
+
+
+def latest_run(cwd: Path, before: float = math.inf) -> Path:
+    """The training run or sweep that was created last, however it stands."""
+    for folder, run in reversed(known_runs(cwd).items()):
+        if run.sweep is None and run.kind != "evaluation" and run.created < before:
+            return folder
+    raise RequestError(
+        f"There is no run {LATEST} here. No run was started from this folder.",
+        "Go to the folder that you trained in, or give a run's folder.",
+    )
 
 
 def run_id_of(folder: Path) -> str:
@@ -83,3 +95,9 @@ def jobs_of(sweep: Path) -> list[Path]:
     records = {file.parent: Record.read(file.parent) for file in sweep.rglob(Record.file_name)}
     jobs = [folder for folder, record in records.items() if record.kind == "job"]
     return sorted(jobs, key=lambda folder: records[folder].created)
+
+
+def runs_in(chosen: Sequence[Path]) -> list[Path]:
+    """The runs themselves, with each sweep's jobs in its place."""
+    each = [jobs_of(f) if Record.read(f).kind == "sweep" else [f] for f in chosen]
+    return list(dict.fromkeys(folder for folders in each for folder in folders))

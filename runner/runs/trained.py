@@ -64,7 +64,7 @@ def find_trained(name: str, cwd: Path, warn: Callable[[str], None], *, best: boo
             f"{short_path(folder)} is an evaluation, and holds no model.",
             f"Name the run that it measured: {short_path(Path(record.tags[SOURCE_FOLDER]))}",
         )
-    checkpoint = _best(folder, warn) if best else _reported(folder, warn)
+    checkpoint = _best(folder, warn) if best else reported_checkpoint(folder, warn)
     if record.status != "finished":
         warn(f"The run has not finished ({record.status}). This is its step {checkpoint.step:,}.")
     return Trained(folder, checkpoint.step, checkpoint.spec)
@@ -75,7 +75,7 @@ def takes_pictures(spec: DataSpec) -> bool:
     return spec.is_image and spec.input_shape[-1] in (1, 3)
 
 
-def _reported(folder: Path, warn: Callable[[str], None]) -> Checkpoint:
+def reported_checkpoint(folder: Path, warn: Callable[[str], None]) -> Checkpoint:
     """The one that the run's metrics describe, or else the newest that is whole."""
     result = Result.read_if_present(folder)
     if result and result.checkpoint:

@@ -135,7 +135,10 @@ def _prefix_of(file: Path) -> Path:
 
 
 def _unpack(archive: Path, folder: Path) -> list[Path]:
-    """Plain files only, and none outside the folder: no links, devices, owners or modes."""
+    """Plain files only, and none outside the folder: no links, devices, owners or modes.
+
+    tarfile's own filters came with Python 3.11.4, and Debian 12 has 3.11.2.
+    """
     files = []
     try:
         with tarfile.open(archive) as tar:

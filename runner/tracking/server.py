@@ -4,7 +4,6 @@ import contextlib
 import os
 import socket
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,10 +11,10 @@ import uvicorn
 
 from ..errors import JobError, TfrigError
 from ..uris import redact, sqlite_path, with_credentials
+from .mlflow_internals import ASSISTANT_API, connect_server, server_application
 from .reachability import require_reachable
-from .store import open_store
+from .store import artifact_root, open_store
 
-_ASSISTANT_API = "/ajax-api/3.0/mlflow/assistant"
 _POLL_SECONDS = 0.05
 _SECONDS_FOR_OPEN_REQUESTS = 2
 
@@ -47,11 +46,10 @@ def serving(store: str, listener: socket.socket) -> Iterator[Callable[[], bool]]
 
 def _without_assistant() -> Callable[..., Any]:
     """MLflow's app, less the chat assistant, which looks for language models and runs commands."""
-    with warnings.catch_warnings(action="ignore"):  # of deprecations within MLflow
-        from mlflow.server.fastapi_app import app
+    app = server_application()
 
     async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        if scope["path"].startswith(_ASSISTANT_API):
+        if scope["path"].startswith(ASSISTANT_API):
             await send({"type": "http.response.start", "status": 404})
             await send({"type": "http.response.body"})
         else:
@@ -61,17 +59,13 @@ def _without_assistant() -> Callable[..., Any]:
 
 
 def _connect(store: str) -> None:
-    """Does what `mlflow ui` does for its workers."""
     require_reachable(store)
     os.environ.update(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", MLFLOW_ENABLE_AI_GATEWAY="false")
     try:
         open_store(store)
-        from mlflow.server import constants, handlers
-
-        os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = with_credentials(store)
-        if database := sqlite_path(store):  # for experiments that are created in the UI
-            os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = database.with_name("mlartifacts").as_uri()
-        handlers.initialize_backend_stores()
+        database = sqlite_path(store)
+        # The root is for experiments that are created in the UI.
+        connect_server(with_credentials(store), artifact_root(database) if database else None)
     except TfrigError:
         raise
     except Exception as error:  # MLflow lets its drivers' many kinds of error through

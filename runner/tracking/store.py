@@ -9,19 +9,13 @@ import filelock
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage
 from mlflow.exceptions import MlflowException
-from mlflow.store.db.utils import _initialize_tables
-from sqlalchemy import create_engine
 
 from ..errors import JobError
 from ..uris import SQLITE, sqlite_path, with_credentials
+from . import mlflow_internals
 
 _ARTIFACTS = "mlartifacts"
 _ARTIFACT_ROOT_TAG = "tfrig.artifact_root"
-_LOCATION_COLUMNS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-}
 _opening = threading.Lock()
 
 
@@ -49,7 +43,7 @@ def open_store(uri: str) -> MlflowClient:
 def experiment_id(client: MlflowClient, uri: str, name: str) -> tuple[str, str]:
     """The experiment's id and name. A deleted one keeps its name, so its heir gets a number."""
     path = sqlite_path(uri)
-    root = None if path is None else _artifact_root(path)
+    root = None if path is None else artifact_root(path)
     candidate, number = name, 1
     while True:
         if (experiment := client.get_experiment_by_name(candidate)) is None:
@@ -67,7 +61,7 @@ def experiment_id(client: MlflowClient, uri: str, name: str) -> tuple[str, str]:
         candidate = f"{name} ({number})"
 
 
-def _artifact_root(database: Path) -> str:
+def artifact_root(database: Path) -> str:
     return database.with_name(_ARTIFACTS).as_uri()
 
 
@@ -82,9 +76,7 @@ def _create_if_absent(path: Path) -> None:
         draft = path.with_name(f".{path.name}.draft")
         for leftover in (draft, draft.with_name(f"{draft.name}-journal")):
             leftover.unlink(missing_ok=True)
-        engine = create_engine(f"{SQLITE}{draft}")
-        _initialize_tables(engine)  # type: ignore[no-untyped-call]
-        engine.dispose()
+        mlflow_internals.create_tables(f"{SQLITE}{draft}")
         draft.replace(path)
 
 
@@ -94,20 +86,9 @@ def _is_created(path: Path) -> bool:
 
 def _follow_move(path: Path) -> None:
     """MLflow stores artifact paths as absolute ones, and has no call that changes them."""
-    here = _artifact_root(path)
+    here = artifact_root(path)
     with contextlib.closing(sqlite3.connect(path, timeout=20)) as database, database:
-        elsewhere = "FROM experiment_tags WHERE key = ? AND value != ?"
-        tag = (_ARTIFACT_ROOT_TAG, here)
-        for (old,) in database.execute(f"SELECT DISTINCT value {elsewhere}", tag).fetchall():
-            if not path.with_name(_ARTIFACTS).is_dir():
-                return  # the database has moved alone, so the old paths still hold
-            for table, column in _LOCATION_COLUMNS.items():
-                database.execute(
-                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column}, 1, length(:old)) = :old",
-                    {"here": here, "old": old},
-                )
-            database.execute(
-                "UPDATE experiment_tags SET value = ? WHERE key = ? AND value = ?",
-                (here, _ARTIFACT_ROOT_TAG, old),
-            )
+        for old in mlflow_internals.experiment_tag_values(database, _ARTIFACT_ROOT_TAG):
+            # If the database has moved alone, the old paths still hold.
+            if old != here and path.with_name(_ARTIFACTS).is_dir():
+                mlflow_internals.relocate_artifacts(database, old, here, _ARTIFACT_ROOT_TAG)

@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -113,3 +114,10 @@ def test_any_argument_is_refused_or_becomes_an_override(start, rest, sweeping):
         assert error.remedy  # noqa: PT017 - either outcome is right
     else:
         assert OverridesParser.create().parse_override(override).key_or_group
+
+
+def test_normalising_hides_credentials_and_sets_no_variable():
+    before = dict(os.environ)
+    normal = normalize("tracking.uri=http://me:secret@localhost", sweeping=False)
+    assert normal == "tracking.uri='http://***@localhost'"
+    assert os.environ == before

@@ -2,18 +2,18 @@
 
 import argparse
 import fnmatch
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...config.overrides import split_override
 from ...config.saved import apply_overrides
 from ...config.schema import Config
-from ...console.terminal import err, plain, warn
-from ...errors import JobError, RequestError
+from ...console.terminal import err, plain, remark, warn
+from ...errors import RequestError
 from ...jobs.messages import Activity, Message, Notice
 from ...jobs.process import warm_up
-from ...jobs.untracked import run_untracked
+from ...jobs.tasks import Arguments, Result, Task
+from ...jobs.untracked import run_task
 from ...runs.trained import Trained, find_trained
 from ..help import RUN_HELP
 
@@ -60,10 +60,10 @@ def require_one_device(config: Config) -> None:
         )
 
 
-def errand(
-    target: str, config: Config, command: list[str], arguments: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The summary of work in a TensorFlow process. Standard output is left to the caller."""
+def run_with_status(
+    task: Task[Arguments, Result], arguments: Arguments, config: Config, command: list[str]
+) -> Result:
+    """Shows its progress on standard error. Standard output is left to the caller."""
     with err.status("loading the model") as status:
 
         def on_message(message: Message) -> None:
@@ -73,12 +73,4 @@ def errand(
                 case Activity(what, done, total):
                     status.update(plain(f"{what}: {done:,}/{total:,}" if total else what))
 
-        outcome = run_untracked(target, config, command, on_message, arguments)
-    if outcome.error:
-        kind = RequestError if outcome.exit_code == RequestError.exit_code else JobError
-        raise kind(outcome.error)
-    return outcome.summary
-
-
-def remark(text: str) -> None:
-    err.print(plain(text, "dim"))
+        return run_task(task, arguments, config, command, on_message)

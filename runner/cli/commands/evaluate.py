@@ -1,33 +1,16 @@
 """`tfrig evaluate RUN [OVERRIDES]`: measure a trained model, as a run of its own."""
 
-import secrets
-import time
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
-
-from ...config.overrides import split_override
-from ...config.saved import apply_overrides
-from ...config.schema import Config
-from ...config.section import existing
 from ...console.terminal import say
-from ...errors import JobError, RequestError
 from ...jobs.job import Job
+from ...jobs.tasks import EVALUATE
+from ...launch.evaluation import create_evaluation, evaluation_config
 from ...launch.lifecycle import refuse_missing_devices, run_alone
-from ...runs.checkpoints import checkpoint_name
-from ...runs.folder import create_job
-from ...runs.index import run_id_of
-from ...runs.records import Record
-from ...runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, SOURCE_RUN_ID, Trained
-from ...uris import OUTPUTS
 from ._trained import parser_for, require_keys, require_one_device, trained_model
 
 _KEYS = (
     *("data", "data.*", "device", "device.*", "session", "session.*"),
     *("train.batch_size", "seed", "tracking.uri", "tracking.experiment"),
 )
-# These describe the file that the run trained on, and another file speaks for itself.
-_OF_ONE_FILE = ("decimal", "encoding")
 _REPORTS = ("mistakes.html", "confusion_matrix.png", "per_class.csv", "fit.png")
 
 
@@ -38,77 +21,13 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     require_keys(options.overrides, _KEYS, "evaluate")
     trained = trained_model(options)
-    config, choices = _configure(trained, options.overrides, options.config_dir)
+    config, choices = evaluation_config(trained, options.overrides, options.config_dir)
     require_one_device(config)
     command = ["evaluate", *arguments]
     refuse_missing_devices(config, command)
-    folder = _create_evaluation(trained, config, options.overrides, choices)
-    job = Job(folder, config, command, target="tfrig.engine.tasks.evaluate:evaluate")
+    folder = create_evaluation(trained, config, options.overrides, choices)
+    job = Job(folder, config, command, target=EVALUATE.target)
     result = run_alone(job, as_json=options.json)
     if result.status == "finished" and not options.json:
         say(f"  {'reports':<14}{', '.join(x for x in _REPORTS if (folder / x).exists())}")
     return result.exit_code
-
-
-def _configure(
-    trained: Trained, overrides: list[str], config_dir: str | None
-) -> tuple[Config, dict[str, str]]:
-    saved = trained.portable_values()
-    typed = {key: value for _, key, value in map(split_override, overrides)}
-    if "data.features" in typed:
-        raise RequestError(
-            "evaluate cannot change data.features: the model takes the columns it was trained on.",
-            "Rename the columns in the file.",
-        )
-    if typed.get("data") == "csv" and "data.target" not in typed:
-        overrides = [*overrides, f"data.target={trained.spec.target_name}"]
-    config, choices = apply_overrides(saved, overrides, config_dir)
-    if (path := config.data.get("path")) and path == saved["data"].get("path"):
-        _require_still_there(Path(path))
-    implied = _implied(config.data, saved["data"], trained)
-    data = {k: x if f"data.{k}" in typed else implied.get(k, x) for k, x in config.data.items()}
-    return config.model_copy(update={"data": data}), choices
-
-
-def _implied(data: Mapping[str, Any], saved: Mapping[str, Any], trained: Trained) -> dict[str, Any]:
-    """The values of the data's keys that the user has not typed."""
-    if all(data.get(key) == saved.get(key) for key in ("_target_", "path")):
-        implied = dict(saved)
-    else:
-        implied = {"validation_fraction": 0.0, **dict.fromkeys(_OF_ONE_FILE)}
-    if trained.spec.is_image and len(set(trained.spec.input_shape[:2])) == 1:
-        implied["image_size"] = trained.spec.input_shape[0]
-    return implied
-
-
-def _require_still_there(path: Path) -> None:
-    try:
-        existing(path)
-    except RequestError as error:
-        raise RequestError(
-            f"The run's data is gone: {error.cause}", "Name the data to use with data.path=..."
-        ) from None
-
-
-def _create_evaluation(
-    trained: Trained, config: Config, overrides: list[str], choices: Mapping[str, str]
-) -> Path:
-    cwd, source = Path.cwd(), Record.read(trained.folder)
-    folder = cwd / OUTPUTS / f"{time.strftime('%Y-%m-%d/%H-%M-%S')}-{secrets.token_hex(3)}"
-    try:
-        folder.mkdir(parents=True)
-    except OSError as error:
-        raise JobError(
-            f"Cannot write {folder}: {error.strerror}.", "Work in a folder that you may write to."
-        ) from error
-    inherited = {group: x for group, x in source.choices.items() if group in ("model", "data")}
-    create_job(folder, config, overrides=overrides, choices=inherited | dict(choices), cwd=cwd)
-    record = Record.read(folder)
-    record.kind = "evaluation"
-    record.tags |= {
-        SOURCE_FOLDER: str(trained.folder),
-        SOURCE_CHECKPOINT: checkpoint_name(trained.step),
-        SOURCE_RUN_ID: run_id_of(trained.folder) or "none",
-    }
-    record.write(folder)
-    return folder

@@ -9,8 +9,9 @@ from pathlib import Path
 from ...console.terminal import say, show_json
 from ...errors import RequestError
 from ...invocation import short_path
+from ...jobs.tasks import EXPORT, ExportArguments
 from ...runs.files import PARTIAL
-from ._trained import errand, inference_config, parser_for, trained_model
+from ._trained import inference_config, parser_for, run_with_status, trained_model
 
 _FORMATS = {"saved_model": "a SavedModel", "frozen": "a frozen graph", "mlflow": "an MLflow model"}
 
@@ -26,8 +27,8 @@ def main(arguments: list[str]) -> int:
     config = inference_config(trained, ["device=cpu"])
     folder = Path(options.to).expanduser().absolute()
     with _filling(folder) as draft:
-        work = {"checkpoint": trained.checkpoint, "format": options.format, "to": draft}
-        tensors = errand("tfrig.engine.tasks.export:export", config, ["export", *arguments], work)
+        work = ExportArguments(checkpoint=trained.checkpoint, format=options.format, to=draft)
+        tensors = run_with_status(EXPORT, work, config, ["export", *arguments])
     if options.json:
         show_json({"path": str(folder), "kind": options.format, "step": trained.step, **tensors})
         return 0
@@ -37,10 +38,10 @@ def main(arguments: list[str]) -> int:
         model = shlex.quote(short_path(folder))
         say(f"To serve it: mlflow models serve --env-manager local -m {model}")
         return 0
-    for end, named in tensors.items():
+    for end, named in (("input", tensors["inputs"]), ("output", tensors["outputs"])):
         for name, tensor in named.items():
             shape = ", ".join(str(side or "N") for side in tensor["shape"])
-            say(f"  {end.removesuffix('s'):<8}{name:<15}{tensor['dtype']} [{shape}]")
+            say(f"  {end:<8}{name:<15}{tensor['dtype']} [{shape}]")
     return 0
 
 

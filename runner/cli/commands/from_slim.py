@@ -4,12 +4,12 @@ import os
 import sys
 from pathlib import Path
 
-from ...config.weights import locate_weights
 from ...console.terminal import err, plain, show_json, warn
 from ...errors import RequestError
 from ...invocation import command_line
 from ...runs.checkpoints import list_checkpoints
 from ...runs.records import Record
+from ...runs.weights import locate_weights
 from ...slim.flags import read_slim_command
 from ...slim.translate import Holds, translate
 from ...slim.translation import Translation

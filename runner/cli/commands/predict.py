@@ -3,8 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +11,17 @@ import numpy as np
 from rich.cells import cell_len
 
 from ...config.overrides import split_override
-from ...console.terminal import plain, show_error, show_json, warn
-from ...contract import Array, DataSpec
+from ...console.terminal import plain, show_error, show_json
 from ...data.images.decoding import readable_name
-from ...data.images.listing import list_folder
-from ...data.tables.table import read_table
 from ...errors import RequestError
+from ...jobs.tasks import PREDICT, PredictArguments
 from ...launch.lifecycle import refuse_missing_devices
+from ...launch.prediction import TABLE_KEYS, predictions_for, read_inputs
 from ...runs.files import csv_text
-from ...runs.trained import takes_pictures
-from ._trained import errand, inference_config, parser_for, remark, require_keys, trained_model
+from ._trained import inference_config, parser_for, require_keys, run_with_status, trained_model
 
-_TABLE_KEYS = ("data.decimal", "data.encoding")
-_KEYS = ("device", "device.*", "session", "session.*", "train.batch_size", *_TABLE_KEYS)
+_KEYS = ("device", "device.*", "session", "session.*", "train.batch_size", *TABLE_KEYS)
 _SETTING = re.compile(r"\+*[a-z_]+(\.[\w./]+)?=.*")
-
-
-@dataclass
-class _Inputs:
-    """What could be read of the files, and what could not."""
-
-    images: list[Path] = field(default_factory=list)
-    rows: list[Array] = field(default_factory=list)
-    origins: list[dict[str, Any]] = field(default_factory=list)  # of each row
-    errors: dict[str, RequestError] = field(default_factory=dict)  # by file
-    warnings: list[str] = field(default_factory=list)
 
 
 def main(arguments: list[str]) -> int:
@@ -57,23 +42,23 @@ def main(arguments: list[str]) -> int:
         parser.error("choose one of --csv and --json")
     require_keys(overrides, _KEYS, "predict")
     trained = trained_model(options)
-    for_the_run = [each for each in overrides if split_override(each)[1] not in _TABLE_KEYS]
+    for_the_run = [each for each in overrides if split_override(each)[1] not in TABLE_KEYS]
     config = inference_config(trained, for_the_run)
     command = ["predict", *arguments]
     refuse_missing_devices(config, command)
 
-    inputs = _read(files, trained.spec, overrides)
+    inputs = read_inputs(files, trained.spec, overrides)
     predictions: list[dict[str, Any]] = []
     if inputs.images or inputs.rows:
         rows = np.concatenate(inputs.rows) if inputs.rows else None
-        work = {"checkpoint": trained.checkpoint, "images": inputs.images, "rows": rows}
-        found = errand("tfrig.engine.tasks.predict:predict", config, command, work)
+        work = PredictArguments(checkpoint=trained.checkpoint, images=inputs.images, rows=rows)
+        found = run_with_status(PREDICT, work, config, command)
         for path in inputs.images:
             if error := found["unreadable"].get(path):
                 inputs.errors[readable_name(path)] = error
             else:
                 inputs.origins.append({"file": readable_name(path)})
-        predictions = list(_predictions(inputs.origins, found["answers"], trained.spec))
+        predictions = list(predictions_for(inputs.origins, found["answers"], trained.spec))
     if options.json:
         errors = [{"file": file, "error": error.cause} for file, error in inputs.errors.items()]
         show_json({"predictions": predictions, "unreadable": errors, "warnings": inputs.warnings})
@@ -82,75 +67,6 @@ def main(arguments: list[str]) -> int:
     for error in inputs.errors.values():
         show_error(error)
     return RequestError.exit_code if inputs.errors else 0
-
-
-def _read(files: Sequence[Path], spec: DataSpec, overrides: Sequence[str]) -> _Inputs:
-    if not takes_pictures(spec) and len(spec.input_shape) != 1:
-        raise RequestError(
-            f"The model's inputs, of shape {spec.input_shape}, are neither images nor rows.",
-            "Use `tfrig export`, and pass arrays to the SavedModel.",
-        )
-    inputs, settings = _Inputs(), {key: value for _, key, value in map(split_override, overrides)}
-    for file in files:
-        try:
-            if takes_pictures(spec):
-                inputs.images += _images_in(file)
-            else:
-                _add_table(inputs, file, spec, settings)
-        except RequestError as error:
-            inputs.errors[readable_name(file)] = error
-    return inputs
-
-
-def _images_in(path: Path) -> list[Path]:
-    if not os.path.lexists(path):
-        raise RequestError(f"{readable_name(path)} does not exist.", "Check the path.")
-    if not os.path.isdir(path):  # noqa: PTH112 - Path's own test raises where access is denied
-        return [path]
-    if images := list_folder(path).all_images():
-        return [Path(image) for image in images]
-    raise RequestError(f"{readable_name(path)} holds no images.", "Give a folder that does.")
-
-
-def _add_table(
-    inputs: _Inputs, path: Path, spec: DataSpec, settings: Mapping[str, str | None]
-) -> None:
-    name = readable_name(path)
-    decimal, encoding = (settings.get(key) for key in _TABLE_KEYS)
-    table = read_table(
-        path, target=None, features=spec.feature_names, decimal=decimal, encoding=encoding
-    )
-    if table.features.shape[1:] != spec.input_shape:
-        raise RequestError(
-            f"{name} has {table.features.shape[1]} columns of numbers.",
-            f"Give just the model's {spec.input_shape[0]} features, in its order.",
-        )
-    for text in table.notices:
-        remark(f"{name}: {text}")
-    for text in table.warnings:
-        inputs.warnings.append(f"{name}: {text}")
-        warn(inputs.warnings[-1])
-    inputs.rows.append(table.features)
-    inputs.origins += [{"file": name, "row": row} for row in table.row_numbers.tolist()]
-
-
-def _predictions(
-    origins: Sequence[dict[str, Any]], answers: Mapping[str, Array], spec: DataSpec
-) -> Iterator[dict[str, Any]]:
-    columns = {name: _as_json_values(array) for name, array in answers.items()}
-    for number, origin in enumerate(origins):
-        answer = {name: column[number] for name, column in columns.items()}
-        if spec.class_names and "probabilities" in answer:
-            by_class = dict(zip(spec.class_names, answer["probabilities"], strict=True))
-            first = {"label": answer["label"], "probability": by_class[answer["label"]]}
-            answer = first | answer | {"probabilities": by_class}
-        yield origin | answer
-
-
-def _as_json_values(array: Array) -> list[Any]:
-    if array.dtype == object:
-        return [text.decode() for text in array]
-    return list(np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist())
 
 
 def _show(predictions: Sequence[dict[str, Any]], *, as_csv: bool) -> None:

@@ -13,7 +13,7 @@ from ...errors import JobError, RequestError
 from ...invocation import command_line, short_path
 from ...jobs.interrupts import catching_interrupts
 from ...launch.lifecycle import correct_abandoned_runs
-from ...runs.index import find_run
+from ...runs.index import find_run, latest_run
 from ...tracking.links import DEFAULT_PORT, LOOPBACK, View, local_address, server_address, view_of
 from ...uris import choose_store, sqlite_path
 
@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
 
 def _latest() -> list[Path]:
     with contextlib.suppress(RequestError):
-        return [find_run("latest", Path.cwd())]
+        return [latest_run(Path.cwd())]
     return []
 
 

@@ -5,13 +5,13 @@ import hashlib
 import json
 import os
 import stat
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import PIL
+import platformdirs
 
 from .decoding import MAX_PIXELS, BadImageError, decode_image
 
@@ -73,7 +73,9 @@ class _Cache:
         self.current: dict[str, str] = {}
         self._file: Path | None = None
         with contextlib.suppress(OSError, ValueError, TypeError, RuntimeError):
-            folder = _user_cache_folder().resolve() / "tfrig" / "image_checks"
+            folder = (
+                platformdirs.user_cache_path("tfrig", appauthor=False).resolve() / "image_checks"
+            )
             if not folder.is_relative_to(root.resolve()):
                 name = hashlib.sha256(f"{_DECODER} {root!a}".encode()).hexdigest()[:32]
                 self._file = folder / f"{name}.json"
@@ -90,10 +92,3 @@ class _Cache:
                 with draft.open("w") as stream:
                     json.dump(entries, stream)
                 draft.replace(self._file)
-
-
-def _user_cache_folder() -> Path:
-    if chosen := os.environ.get("XDG_CACHE_HOME"):
-        return Path(chosen)
-    usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}
-    return Path.home() / usual.get(sys.platform, ".cache")

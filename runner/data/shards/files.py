@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import google_crc32c
 import tensorflow as tf
 
 from ...errors import RequestError
@@ -134,11 +135,6 @@ def _zlib_chunks(path: Path) -> Iterator[bytes]:
 
 def _is_record_header(head: bytes) -> bool:
     """Whether a length is followed by its CRC-32C, rotated and shifted as the format asks."""
-    crc = 0xFFFFFFFF
-    for byte in head[:8]:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
-    crc ^= 0xFFFFFFFF
+    crc = google_crc32c.value(head[:8])
     masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-    return head[8:] == masked.to_bytes(4, "little")
+    return bool(head[8:] == masked.to_bytes(4, "little"))

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ...config.schema import Config
 from ...config.user_code import is_built_in
 from ...contract import Data, DataSource, DataSpec, LoadContext, Model, Network, Tensor
 from ...errors import RequestError, suggest
@@ -45,6 +46,12 @@ def create(
         )
         raise RequestError(f"The keys of {section} do not fit {target}: {error}.", remedy) from None
     return cls(**arguments)
+
+
+def create_model(config: Config) -> Model:
+    # `weights` is for the runner, which loads them.
+    arguments = {key: value for key, value in config.model.items() if key != "weights"}
+    return create("model", arguments, Model, config.code_folders)  # type: ignore[type-abstract]
 
 
 def load_data(source: DataSource, context: LoadContext) -> Data:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ...contract import Array, Network
 from ...errors import RequestError
+from ..keras_internals import leaf_layers
 
 Variable: TypeAlias = Any
 
@@ -72,9 +73,8 @@ def training_only(network: Network, paths: Collection[str]) -> Iterator[None]:
     variables = [v for v in network.trainable_weights if v.path not in paths]
     layers = [
         layer
-        for layer in network._flatten_layers()
+        for layer in leaf_layers(network)
         if layer.trainable_weights
-        and not layer._layers
         and not any(variable.path in paths for variable in layer.trainable_weights)
     ]
     for each in (*layers, *variables):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import kernels
 
 from ...devices.layout import INPUT_SCOPE
 from ...scopes import in_scope
+from ..tensorflow_internals import registered_kernels
 
 _REGISTRY_NAMES = {"cpu": {"CPU"}, "gpu": {"GPU"}, "xla_cpu": {"XLA_CPU", "XLA_CPU_JIT"}}
 
@@ -55,7 +55,7 @@ def called_functions(node: Any, library: Any) -> list[str]:
 
 @functools.cache
 def _kernels_of(op_type: str) -> Any:
-    return kernels.get_registered_kernels_for_op(op_type).kernel
+    return registered_kernels(op_type)
 
 
 def _meets(node: Any, constraint: Any) -> bool:

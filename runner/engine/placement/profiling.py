@@ -3,9 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from tensorflow.python.client import timeline
-
 from ...runs.placement import OpTime, Placement
+from ..tensorflow_internals import timeline_json
 from .reader import short_name
 
 
@@ -29,5 +28,4 @@ def op_times(run_metadata: Any, placement: Placement, steps: int) -> list[OpTime
 
 def chrome_trace(run_metadata: Any) -> str:
     """The JSON that Perfetto and chrome://tracing open."""
-    trace = timeline.Timeline(run_metadata.step_stats)
-    return str(trace.generate_chrome_trace_format(show_dataflow=False))
+    return timeline_json(run_metadata.step_stats)

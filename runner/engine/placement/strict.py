@@ -7,11 +7,11 @@ told, and the whole training step is a function.
 import copy
 
 import tensorflow as tf
-from tensorflow.python.framework.function_def_to_graph import function_def_to_graph_def
 
 from ...devices.layout import INPUT_SCOPE
 from ...scopes import in_scope
 from ..session.distribution import Distribution
+from ..tensorflow_internals import function_body
 from . import kernels
 
 
@@ -27,7 +27,7 @@ def enforce_placement(distribution: Distribution) -> None:
     proto.log_device_placement = False
     for name in sorted(called):
         with session.graph.as_default():
-            body, _ = function_def_to_graph_def(library[name], include_library_functions=True)
+            body = function_body(library[name])
         for node in body.node:
             # Arguments and iterators name companions that are outside the function.
             if node.op == "Placeholder" or in_scope(node.name, INPUT_SCOPE):

@@ -12,6 +12,7 @@ import numpy as np
 from ...contract import Array, Data, Split
 from ...data.images.decoding import readable_name
 from ...devices.layout import Layout
+from ...jobs import tasks
 from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Placed, Send
 from ...reports.class_scores import class_metrics, top_k_accuracies, write_class_scores
 from ...reports.confusion import confusion_matrix, write_confusion
@@ -23,7 +24,6 @@ from ...runs.folder import saved_values
 from ...runs.metrics import MetricsLog
 from ...runs.records import Record
 from ...runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, takes_pictures
-from ..failures import reporting_failure
 from ..input.feeds import EvaluationFeed
 from ..job_context import JobContext, describe_data, job_context, load_model_and_data
 from ..model.evaluator import Evaluator, evaluation_feed
@@ -31,10 +31,11 @@ from ..model.match_data import matched
 from ..model.restore import build_pinned, load_weights, placed_by
 from ..placement import policy
 from ..placement.strict import enforce_placement
+from .target import implements
 
 
-@reporting_failure
-def evaluate(request: JobRequest, send: Send) -> Outcome:
+@implements(tasks.EVALUATE)
+def evaluate(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
     """The record's tags name the model."""
     tags = Record.read(request.folder).tags
     source = Path(tags[SOURCE_FOLDER])

@@ -12,23 +12,27 @@ from ...contract import Array, DataSpec
 from ...data.images.decoding import BadImageError, decode_image
 from ...devices.absence import fallback_warning
 from ...devices.names import HOST
-from ...jobs.messages import Activity, JobRequest, Notice, Outcome, Send
+from ...errors import RequestError
+from ...jobs import tasks
+from ...jobs.messages import Activity, JobRequest, Notice, Send
 from ...runs.checkpoints import read_checkpoint
-from ..failures import reporting_failure
-from ..job_context import create_model, job_context
+from ..job_context import job_context
+from ..model.load import create_model
 from ..model.restore import build_pinned, load_weights, placed_by
 from ..placement.strict import enforce_placement
 from ..serving.decode_image import fit
 from ..serving.outputs import serving_outputs
+from .target import implements
 
 _ROWS_AT_ONCE = 4096
 _MOST_IMAGES_AT_ONCE = 64
 
 
-@reporting_failure
-def predict(request: JobRequest, send: Send) -> Outcome:
-    """Takes `rows` or `images`. Its summary has the `answers`, and why any image has none."""
-    checkpoint = read_checkpoint(request.arguments["checkpoint"])
+@implements(tasks.PREDICT)
+def predict(
+    request: JobRequest, arguments: tasks.PredictArguments, send: Send
+) -> tasks.PredictResult:
+    checkpoint = read_checkpoint(arguments["checkpoint"])
     spec, reader = checkpoint.spec, None
     with job_context(request, send) as context:
         for device, assignment in request.layout.assignments.items():
@@ -37,12 +41,12 @@ def predict(request: JobRequest, send: Send) -> Outcome:
         model, session = create_model(request.config), context.session
         layout = request.layout.with_head(model.head_scopes)
         with session.graph.as_default():
-            if (rows := request.arguments.get("rows")) is not None:
+            if (rows := arguments.get("rows")) is not None:
                 dtype = tf.as_dtype(spec.input_dtype)
                 batches = iter(np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)))
             else:
                 dtype, reader = tf.float32, _ImageReader(session, spec, request)
-                batches = reader.batches(request.arguments["images"], send)
+                batches = reader.batches(arguments["images"], send)
             inputs = tf.compat.v1.placeholder(dtype, (None, *spec.input_shape))
             with placed_by(session.graph, layout):
                 network = build_pinned(model, spec, layout)
@@ -51,8 +55,7 @@ def predict(request: JobRequest, send: Send) -> Outcome:
         load_weights(session, network, checkpoint.weights, outputs.values())
         found = [session.run(outputs, {inputs: batch}) for batch in batches]
     joined = {name: np.concatenate([each[name] for each in found]) for name in outputs if found}
-    unreadable = reader.unreadable if reader else {}
-    return Outcome("finished", summary={"answers": joined, "unreadable": unreadable})
+    return {"answers": joined, "unreadable": reader.unreadable if reader else {}}
 
 
 class _ImageReader:
@@ -67,7 +70,7 @@ class _ImageReader:
         with tf.device(HOST.tensorflow_name):
             self._decoded = tf.compat.v1.placeholder(tf.uint8, (None, None, 3))
             self._fitted = fit(self._decoded, spec)
-        self.unreadable: dict[Path, BadImageError] = {}
+        self.unreadable: dict[Path, RequestError] = {}
 
     def batches(self, paths: Sequence[Path], send: Send) -> Iterator[Array]:
         with ThreadPoolExecutor(self._threads) as threads:

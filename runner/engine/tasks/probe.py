@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...devices.names import Device
 from ...errors import JobError
+from ...jobs.tasks import ProbeArguments
 
 Array = NDArray[np.float32]
 
@@ -16,7 +17,7 @@ Array = NDArray[np.float32]
 _PLUMBING = {"_Arg", "_Retval", "_Send", "_Recv", "_HostSend", "_HostRecv", "NoOp", "Const"}
 
 
-def run_steps(request: tuple[Device, tuple[str, ...]], send: Callable[[Any], None]) -> None:
+def run_steps(request: ProbeArguments, send: Callable[[str | None], None]) -> None:
     """Sends None for each step that passes, and its error for the first that does not."""
     device, steps = request
     for step in steps:

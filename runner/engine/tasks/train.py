@@ -6,11 +6,11 @@ import threading
 from typing import Any
 
 from ...errors import RequestError
+from ...jobs import tasks
 from ...jobs.interrupts import ending_signals
 from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send
 from ...runs.checkpoints import Checkpoint, checkpoint_name, newest_checkpoint, read_checkpoint
 from ...runs.metrics import MetricsLog
-from ..failures import reporting_failure
 from ..job_context import JobContext, describe_data, job_context, load_model_and_data
 from ..placement.strict import enforce_placement
 from ..training import workers
@@ -19,10 +19,11 @@ from ..training.loop import Loop
 from ..training.traced_steps import StepTracer
 from ..training.trainer import Trainer
 from ..training.warm_start import first_weights
+from .target import implements
 
 
-@reporting_failure
-def train(request: JobRequest, send: Send) -> Outcome:
+@implements(tasks.TRAIN)
+def train(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
     """Goes on from the folder's newest checkpoint, if it has one."""
     with job_context(request, send) as context:
         trainer, tracer = _build(request, context, send)
@@ -47,8 +48,8 @@ def train(request: JobRequest, send: Send) -> Outcome:
     return _finish(request, trainer, loop, metrics_log, send)
 
 
-@reporting_failure
-def follow(request: JobRequest, send: Send) -> Outcome:
+@implements(tasks.TRAIN_AS_WORKER)
+def train_as_worker(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
     """The job of every worker but the chief: the same steps, and nothing else."""
     with job_context(request, send) as context:
         trainer, tracer = _build(request, context, send)

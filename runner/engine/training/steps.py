@@ -72,16 +72,14 @@ class TrainSteps:
         return feed | self.feed.values(step, count)
 
     def _train(self, first_step: Tensor, count: Tensor, rates: Tensor) -> list[Tensor]:
-        step_inputs = self._inputs
-
         def body(index: Tensor, losses: Tensor, waited: Tensor) -> list[Tensor]:
             # Each replica gets its share from the host, not by way of the first replica.
-            with on_host() if step_inputs.replicas.count > 1 else contextlib.nullcontext():
+            with on_host() if self._inputs.replicas.count > 1 else contextlib.nullcontext():
                 batch, wait = self.feed.batch(index)
             rate, step = tf.gather(rates, index), first_step + index
             update = functools.partial(self._update, rate=rate, step=step)
-            sums = step_inputs.replicas.step(
-                batch, step_inputs.batch_size, step, self._accumulate, update
+            sums = self._inputs.replicas.step(
+                batch, self._inputs.batch_size, step, self._accumulate, update
             )
             return [index + 1, losses + tf.cast(sums[_LOSS], tf.float64), waited + wait]
 
@@ -117,14 +115,13 @@ class TrainSteps:
 
     def _contribution(self, inputs: Tensor, targets: Tensor, size: int | Tensor) -> Tensors:
         """What these `size` examples add to the whole batch's loss and gradients."""
-        step_inputs = self._inputs
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(list(self._variables.values()))
-            losses = step_inputs.model.loss(step_inputs.forward(inputs, training=True), targets)
-            loss = tf.reduce_mean(per_example(losses, step_inputs.model, "loss"))
-            if penalties := step_inputs.network.losses:
+            losses = self._inputs.model.loss(self._inputs.forward(inputs, training=True), targets)
+            loss = tf.reduce_mean(per_example(losses, self._inputs.model, "loss"))
+            if penalties := self._inputs.network.losses:
                 loss += tf.add_n([tf.cast(penalty, loss.dtype) for penalty in penalties])
-            loss *= tf.cast(size, loss.dtype) / step_inputs.batch_size
+            loss *= tf.cast(size, loss.dtype) / self._inputs.batch_size
         gradients = {
             path: tf.convert_to_tensor(gradient)
             for path, gradient in tape.gradient(loss, self._variables).items()
@@ -132,7 +129,8 @@ class TrainSteps:
         }
         if not gradients:
             raise RequestError(
-                f"The loss of {type(step_inputs.model).__name__} depends on no variable that trains.",
+                f"The loss of {type(self._inputs.model).__name__} depends on no variable that "
+                "trains.",
                 "Check train.trainable, and that `loss` is differentiable.",
             )
         return gradients | {_LOSS: loss}

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from ...config.weights import IMAGENET, PUBLISHED_SUFFIXES, RUN_SUFFIX, locate_weights
+from ...config.weights import IMAGENET
 from ...contract import Array, DataSpec, Model
 from ...errors import RequestError
 from ...jobs.messages import Activity, Notice, Send
-from ...runs.checkpoints import newest_checkpoint, read_checkpoint
-from ...runs.records import Result
+from ...runs.checkpoints import read_checkpoint
+from ...runs.trained import reported_checkpoint
+from ...runs.weights import PUBLISHED_SUFFIXES, RUN_SUFFIX, locate_weights
 from ...slim.checkpoints import slim_prefix
 
 
@@ -30,8 +31,12 @@ def read_source(name: str, model: Model, send: Send) -> Source:
         return Source("the ImageNet weights", model.published_weights(None), is_published=True)
     send(Activity("reading the weights"))
     path = locate_weights(name, Path.cwd())
-    if path.is_dir() or path.suffix == RUN_SUFFIX:
-        return _read_run(path, send)
+    if path.is_dir():
+        checkpoint = reported_checkpoint(path, lambda text: send(Notice(text, is_warning=True)))
+        return Source(f"step {checkpoint.step:,} of {path}", checkpoint.weights, checkpoint.spec)
+    if path.suffix == RUN_SUFFIX:
+        checkpoint = read_checkpoint(path)
+        return Source(str(path), checkpoint.weights, checkpoint.spec)
     if path.suffix in PUBLISHED_SUFFIXES:
         return Source(str(path), model.published_weights(path), is_published=True)
     try:
@@ -41,21 +46,6 @@ def read_source(name: str, model: Model, send: Send) -> Source:
     except (tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
         reason = " ".join(str(getattr(error, "message", error)).split())
         raise RequestError(f"{path} is damaged: {reason}", "Copy or download it again.") from None
-
-
-def _read_run(path: Path, send: Send) -> Source:
-    """Of a folder: the checkpoint that its result describes, or else the newest."""
-    if not path.is_dir():
-        checkpoint = read_checkpoint(path)
-        return Source(str(path), checkpoint.weights, checkpoint.spec)
-    result = Result.read_if_present(path)
-    reported = result and result.status == "finished" and result.checkpoint
-    if reported and (path / reported).exists():
-        return _read_run(path / reported, send)
-    newest = newest_checkpoint(path, lambda text: send(Notice(text, is_warning=True)))
-    if newest is None:
-        raise RequestError(f"The run {path} has no checkpoint.", "Name a run that trained.")
-    return Source(f"step {newest.step:,} of {path}", newest.weights, newest.spec)
 
 
 def _read_slim(prefix: str) -> dict[str, Array]:

@@ -9,9 +9,10 @@ import pytest
 import tensorflow as tf
 from pydantic import TypeAdapter, ValidationError
 
-from tfrig.config.weights import ModelWeights, WeightsSource, locate_weights
+from tfrig.config.weights import ModelWeights, WeightsSource
 from tfrig.engine.training.weight_sources import read_source
 from tfrig.errors import RequestError
+from tfrig.runs.weights import locate_weights
 
 KERNEL = "Net/conv/weights"
 
@@ -142,7 +143,10 @@ def test_an_archive_reaches_nothing_outside_it(folder, monkeypatch, name, kind, 
 
 @pytest.mark.parametrize("kind", [WeightsSource, ModelWeights])
 def test_a_source_becomes_absolute_and_need_not_outlive_its_run(folder, kind):
-    validate = TypeAdapter(kind).validate_python
+    def validate(name, context):
+        context |= {"locate_weights": locate_weights}
+        return TypeAdapter(kind).validate_python(name, context=context)
+
     assert validate("train", context={"cwd": folder}) == str(folder / "train" / "model.ckpt-3")
     assert validate("/gone", context={"cwd": folder, "saved": True}) == "/gone"
     with pytest.raises(ValidationError, match="imagenet"):

@@ -1,0 +1,82 @@
+"""The tasks that a job's process can run, with what each takes and gives.
+
+They are named and not imported, since the process that launches them never loads TensorFlow.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, Literal, NamedTuple, TypedDict, TypeVar
+
+from ..contract import Array
+from ..devices.names import Device
+from ..errors import RequestError
+from .messages import Outcome
+
+Arguments = TypeVar("Arguments")
+Result = TypeVar("Result")
+ExportFormat = Literal["saved_model", "frozen", "mlflow"]
+
+
+@dataclass(frozen=True)
+class Task(Generic[Arguments, Result]):
+    target: str  # module:function
+
+
+class NoArguments(TypedDict):
+    pass
+
+
+class MissingKernel(TypedDict):
+    op: str
+    device: str
+    count: int
+    example: str
+
+
+class CheckResult(TypedDict):
+    absent: dict[str, str]  # each requested device that is not there, with the cause
+    steps: int
+    ops_checked: int
+    without_kernel: list[MissingKernel]
+
+
+class PredictArguments(TypedDict):
+    checkpoint: Path
+    images: list[Path]
+    rows: Array | None
+
+
+class PredictResult(TypedDict):
+    answers: dict[str, Array]  # the model's outputs, an example to a row
+    unreadable: dict[Path, RequestError]
+
+
+class ExportArguments(TypedDict):
+    checkpoint: Path
+    format: ExportFormat
+    to: Path  # an empty folder
+
+
+class TensorInfo(TypedDict):
+    dtype: str
+    shape: list[int | None]
+
+
+class ExportResult(TypedDict):
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+
+
+class ProbeArguments(NamedTuple):
+    device: Device
+    steps: tuple[str, ...]
+
+
+TRAIN = Task[NoArguments, Outcome]("tfrig.engine.tasks.train:train")
+TRAIN_AS_WORKER = Task[NoArguments, Outcome]("tfrig.engine.tasks.train:train_as_worker")
+EVALUATE = Task[NoArguments, Outcome]("tfrig.engine.tasks.evaluate:evaluate")
+CHECK = Task[NoArguments, CheckResult]("tfrig.engine.tasks.check:check")
+PREDICT = Task[PredictArguments, PredictResult]("tfrig.engine.tasks.predict:predict")
+EXPORT = Task[ExportArguments, ExportResult]("tfrig.engine.tasks.export:export")
+# It has no config, and answers once a step: None, or the step's error.
+PROBE = Task[ProbeArguments, str | None]("tfrig.engine.tasks.probe:run_steps")

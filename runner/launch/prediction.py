@@ -1,0 +1,105 @@
+"""Reads the files that `predict` is given, and pairs the model's outputs with their origins."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..config.overrides import split_override
+from ..console.terminal import remark, warn
+from ..contract import Array, DataSpec
+from ..data.images.decoding import readable_name
+from ..data.images.listing import list_folder
+from ..data.tables.table import read_table
+from ..errors import RequestError
+from ..runs.trained import takes_pictures
+
+TABLE_KEYS = ("data.decimal", "data.encoding")
+
+
+@dataclass
+class PredictionInputs:
+    """What could be read of the files, and what could not."""
+
+    images: list[Path] = field(default_factory=list)
+    rows: list[Array] = field(default_factory=list)
+    origins: list[dict[str, Any]] = field(default_factory=list)  # of each row
+    errors: dict[str, RequestError] = field(default_factory=dict)  # by file
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_inputs(
+    files: Sequence[Path], spec: DataSpec, overrides: Sequence[str]
+) -> PredictionInputs:
+    if not takes_pictures(spec) and len(spec.input_shape) != 1:
+        raise RequestError(
+            f"The model's inputs, of shape {spec.input_shape}, are neither images nor rows.",
+            "Use `tfrig export`, and pass arrays to the SavedModel.",
+        )
+    inputs, settings = (
+        PredictionInputs(),
+        {key: value for _, key, value in map(split_override, overrides)},
+    )
+    for file in files:
+        try:
+            if takes_pictures(spec):
+                inputs.images += _images_in(file)
+            else:
+                _add_table(inputs, file, spec, settings)
+        except RequestError as error:
+            inputs.errors[readable_name(file)] = error
+    return inputs
+
+
+def _images_in(path: Path) -> list[Path]:
+    if not os.path.lexists(path):
+        raise RequestError(f"{readable_name(path)} does not exist.", "Check the path.")
+    if not os.path.isdir(path):  # noqa: PTH112 - Path's own test raises where access is denied
+        return [path]
+    if images := list_folder(path).all_images():
+        return [Path(image) for image in images]
+    raise RequestError(f"{readable_name(path)} holds no images.", "Give a folder that does.")
+
+
+def _add_table(
+    inputs: PredictionInputs, path: Path, spec: DataSpec, settings: Mapping[str, str | None]
+) -> None:
+    name = readable_name(path)
+    decimal, encoding = (settings.get(key) for key in TABLE_KEYS)
+    table = read_table(
+        path, target=None, features=spec.feature_names, decimal=decimal, encoding=encoding
+    )
+    if table.features.shape[1:] != spec.input_shape:
+        raise RequestError(
+            f"{name} has {table.features.shape[1]} columns of numbers.",
+            f"Give just the model's {spec.input_shape[0]} features, in its order.",
+        )
+    for text in table.notices:
+        remark(f"{name}: {text}")
+    for text in table.warnings:
+        inputs.warnings.append(f"{name}: {text}")
+        warn(inputs.warnings[-1])
+    inputs.rows.append(table.features)
+    inputs.origins += [{"file": name, "row": row} for row in table.row_numbers.tolist()]
+
+
+def predictions_for(
+    origins: Sequence[dict[str, Any]], answers: Mapping[str, Array], spec: DataSpec
+) -> Iterator[dict[str, Any]]:
+    columns = {name: _as_json_values(array) for name, array in answers.items()}
+    for number, origin in enumerate(origins):
+        answer = {name: column[number] for name, column in columns.items()}
+        if spec.class_names and "probabilities" in answer:
+            by_class = dict(zip(spec.class_names, answer["probabilities"], strict=True))
+            first = {"label": answer["label"], "probability": by_class[answer["label"]]}
+            answer = first | answer | {"probabilities": by_class}
+        yield origin | answer
+
+
+def _as_json_values(array: Array) -> list[Any]:
+    if array.dtype == object:
+        return [text.decode() for text in array]
+    return list(np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist())

@@ -1,0 +1,51 @@
+"""The jobs that are left of a run or a sweep."""
+
+from pathlib import Path
+
+from ..config.overrides import split_override
+from ..config.saved import apply_overrides
+from ..console.progress import Display
+from ..console.terminal import say, warn
+from ..invocation import short_path
+from ..jobs.job import Job
+from ..jobs.pool import Pool
+from ..jobs.process import warm_up
+from ..runs.folder import saved_values
+from ..runs.index import jobs_of
+from ..runs.records import Record
+from ..runs.resuming import changed_keys, require_same_experiment
+from .lifecycle import cluster_for, running_sweep
+
+_LENGTHENING = {"train.steps", "train.epochs", "train.unfreeze_epochs", "train.patience"}
+
+
+def resume_sweep(folder: Path, record: Record, overrides: list[str], *, as_json: bool) -> int:
+    folders = jobs_of(folder)
+    jobs = [job for each in folders if (job := job_to_resume(each, overrides))]
+    if jobs:
+        cluster_for(jobs[0].config, is_sweep=True)
+        warm_up()
+    with running_sweep(folder, as_json=as_json) as sweep:
+        say(f"{len(folders) - len(jobs)} of {len(folders)} jobs have finished already.")
+        if record.planned_jobs is None:
+            say("This was a search. Its unfinished trials are completed; no new ones are proposed.")
+        elif (unknown := record.planned_jobs - len(folders)) > 0:
+            warn(f"{unknown} more jobs never got a folder. Only a new sweep can run those.")
+        if jobs:
+            options = jobs[0].config.sweep
+            with Display(is_sweep=True) as display:
+                Pool(display, options.parallel, options.fail_fast).run(jobs)
+    return sweep.exit_code
+
+
+def job_to_resume(folder: Path, overrides: list[str]) -> Job | None:
+    """None if the run has finished, and the overrides give it no more to do."""
+    record, saved = Record.read(folder), saved_values(folder)
+    config, _ = apply_overrides(saved, overrides)
+    require_same_experiment(changed_keys(saved, config))
+    # By what was typed: a chief may have saved its changes before another worker reads them.
+    is_longer = _LENGTHENING & {split_override(each)[1] for each in overrides}
+    if record.status == "finished" and not is_longer:
+        return None
+    command = ["resume", short_path(folder), *overrides]
+    return Job(folder, config, command, record.label, changes=overrides)
