@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from .deprecated.finder import install as _serve_released_names
 from .errors import JobError, RequestError, TfrigError
 
 if TYPE_CHECKING:
     from .api import RunResult, train
 
 __all__ = ["JobError", "RequestError", "RunResult", "TfrigError", "train"]
+
+_serve_released_names()
 
 
 def __getattr__(name: str) -> Any:

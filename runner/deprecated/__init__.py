@@ -1,0 +1,1 @@
+"""Keeps released names working, with a DeprecationWarning. `table.py` lists them."""
