@@ -3,14 +3,18 @@ PYTHON ?= python3
 EXTRAS ?= $(if $(shell command -v nvidia-smi),cuda)
 UV := .tools/bin/uv
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test bench lint env
+.PHONY: run test test-slow bench lint env
 
 run: env
 	$(BIN)/python run.py $(ARGS)
 
 test: env
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: env
+	$(PYTEST) -m slow $(ARGS)
 
 bench: env
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -28,7 +28,7 @@ from tfrig.runs.records import Record
 ROOT = Path(__file__).resolve().parents[1]
 # Small models and data sources of the kind that a user would write.
 OWN = f"--config-dir={ROOT / 'tests' / 'own' / 'conf'}"
-# Past the last card of any machine, so that it is missing on one with GPUs too.
+# Past the last GPU of any machine, so that it is missing on one with GPUs too.
 MISSING_GPU = "gpu97"
 
 

@@ -13,6 +13,8 @@ import pytest
 
 from tests.harness import ROOT
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOK = """
 import sys, tfrig
 result = tfrig.train(
@@ -87,17 +89,22 @@ def test_the_wheel_holds_every_file_under_one_name(wheel, repository):
     assert held == {f"tfrig/{name.removeprefix('runner/')}" for name in tracked}
 
 
-def test_the_wheel_runs_the_main_job(from_wheel, tmp_path):
-    result = json.loads(call(from_wheel / "tfrig", "--json", cwd=tmp_path))
+def assert_runs_the_main_job(programs, folder):
+    result = json.loads(call(programs / "tfrig", "--json", cwd=folder))
     wanted = pytest.approx({"1": 10, "x": 2, "x^2": 1}, abs=0.01)
     assert result["summary"]["coefficients"] == wanted
     assert result["run_id"]
 
 
-def test_an_install_from_git_is_the_same_program(repository, from_wheel, tmp_path):
+def test_the_wheel_runs_the_main_job(from_wheel, tmp_path):
+    assert_runs_the_main_job(from_wheel, tmp_path)
+
+
+def test_an_install_from_git_is_the_same_program(repository, from_wheel, tmp_path, tfrig):
     programs = install(f"git+{repository.as_uri()}", tmp_path)
     assert installed_files(programs) == installed_files(from_wheel)
     assert "learning_rate" in call(programs / "tfrig", "--cfg", "job", cwd=tmp_path)
+    assert_runs_the_main_job(programs, tfrig.folder)
 
 
 def test_the_example_trains_from_python_even_in_a_package_called_models(

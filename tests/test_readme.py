@@ -15,26 +15,36 @@ MAKE, TOUR = (
     [shlex.split(line, comments=True) for line in block.splitlines()]
     for block in re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
 )
-# Added where a command would train for minutes.
-SHORTER = {
-    "model=inception_v3": ["train.steps=1", "train.trainable=head", "data.validation_fraction=.02"],
-    "experiment=finetune": ["model=resnet18", "data.image_size=32", "tracking.log_model=false"],
-}
 
 
-def test_the_make_commands(tfrig):
+def make(target, *arguments, cwd=ROOT):
+    """In the environment that is there already."""
+    command = ["make", f"--file={ROOT / 'Makefile'}", "--assume-old=env", f"BIN={sys.prefix}/bin"]
+    options = f"ARGS={shlex.join(arguments)}"
+    return subprocess.check_output([*command, target, options], cwd=cwd, text=True)
+
+
+@pytest.mark.slow
+def test_make_run(tfrig):
+    assert ["make", "run"] in MAKE
     (tfrig.folder / "run.py").symlink_to(ROOT / "run.py")
-    (tfrig.folder / ".venv").symlink_to(sys.prefix)
-    (tfrig.folder / "test_one.py").write_text("def test_one(): import tfrig; assert tfrig.train")
-    # In the environment that is there already, and on a suite that does not hold this test.
-    make = ["make", f"--file={ROOT / 'Makefile'}", "--assume-old=env", "ARGS="]
-    printed = [
-        subprocess.check_output([*make, target], cwd=tfrig.folder, text=True) for _, target in MAKE
-    ]
-    assert "finished after 100,000 steps" in printed[0]
-    assert "1 passed" in printed[1]
+    assert "finished after 100,000 steps" in make("run", cwd=tfrig.folder)
 
 
+@pytest.mark.slow
+def test_the_test_targets_share_out_the_whole_suite():
+    def collected(target, *arguments):
+        listing = make(target, "--collect-only", "--quiet", *arguments)
+        return [line for line in listing.splitlines() if line.startswith("tests/")]
+
+    assert ["make", "test"] in MAKE
+    targets = re.findall(r"^make (test\S*)", (ROOT / ".ci/run").read_text(), re.MULTILINE)
+    in_ci = [test for target in targets for test in collected(target)]
+    assert len(in_ci) > 800
+    assert sorted(in_ci) == sorted(collected("test", "-m", ""))
+
+
+@pytest.mark.slow
 def test_the_tour(tfrig):
     write_images(tfrig.folder / "photos")
     rows = "".join(f"{price},{3 * price + 5}\n" for price in range(50))
@@ -47,7 +57,7 @@ def test_the_tour(tfrig):
             ui.send_signal(signal.SIGINT)
             ui.wait()
         else:
-            tfrig(*arguments, *SHORTER.get(arguments[0], []))
+            tfrig(*arguments)
     assert (tfrig.folder / "served" / "saved_model.pb").is_file()
 
 

@@ -16,6 +16,8 @@ from tfrig.launch.slurm import prepare_submission
 from tfrig.runs.metrics import read_curve
 from tfrig.runs.records import Record
 
+pytestmark = pytest.mark.slow
+
 ON_SLURM = ("-m", "hydra/launcher=slurm")
 
 

@@ -10,9 +10,13 @@ from tfrig.engine.placement import kernels
 MODELS = sorted(file.stem for file in (ROOT / "conf/model").iterdir())
 # At 107 pixels InceptionV3 has its auxiliary head.
 IMAGE_SIZES = {"inception_v3": 107, "resnet18": 32, "resnet50": 32}
+LARGE = ("inception_v3", "resnet50")
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(x, marks=[pytest.mark.slow] * (x in LARGE)) for x in MODELS],
+)
 def trained(request):
     """A trainer after a few steps, with its state before them and after the first two."""
     size = [f"data.image_size={IMAGE_SIZES[request.param]}"] if request.param in IMAGE_SIZES else []
@@ -74,4 +78,12 @@ def test_its_head_is_a_part_of_it(trained):
     trainer, _ = trained
     head = [path for path in trainer.weights if path.startswith(trainer.model.head_scopes)]
     assert 0 < len(head) < len(trainer.weights)
-    assert isinstance(trainer.session, tf.compat.v1.Session)
+
+
+def test_its_steps_are_a_graph_that_the_session_executes(trained):
+    trainer, (_, _, last) = trained
+    trace = trainer.advance(3, 1, tf.compat.v1.RunOptions(output_partition_graphs=True)).trace
+    trainer.restore(last, 4)
+    executed = [node for graph in trace.partition_graphs for node in graph.node]
+    variables = {node.name for node in executed if node.op == "VarHandleOp"}
+    assert {variable.op.name for variable in trainer.weights.values()} <= variables

@@ -16,6 +16,8 @@ from tfrig.models import keras_inception
 from tfrig.models.inception_v3 import InceptionV3
 from tfrig.models.resnet import ResNet18, ResNet50
 
+pytestmark = pytest.mark.slow
+
 TIMM_LOGITS = json.loads(Path(__file__).with_name("timm_resnet.json").read_text())
 IMAGENET_CLASSES = tuple(map(str, range(1000)))
 

@@ -124,6 +124,7 @@ def test_a_regression_is_exported(loaded, way):
     assert loaded[way] == {"value": [pytest.approx(3)]}
 
 
+@pytest.mark.slow
 def test_the_logged_model_is_served(trained, tmp_path):
     tfrig, run, files, predicted = trained
     port, log = free_port(), tmp_path / "server.log"

@@ -231,6 +231,7 @@ def test_eval_flags_become_an_evaluation(path, disk, run):
     assert (data["validation_split"], data["image_size"]) == ("test", 99)
 
 
+@pytest.mark.slow
 def test_the_textbooks_two_stages_and_its_evaluation_run(tfrig):
     book = tfrig.folder / "satellite"
     write_tfrecords(book / "data", each=2)

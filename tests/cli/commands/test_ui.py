@@ -17,6 +17,8 @@ from tests.harness import MISSING_GPU, Workplace, free_port, read_until
 from tfrig.runs.index import Mirrored
 from tfrig.runs.records import Record
 
+pytestmark = pytest.mark.slow
+
 PATIENCE_MS = 120_000
 
 

@@ -12,9 +12,15 @@ def small(photos, *settings):
     return *data, *head_only, "optimizer.learning_rate=1e-4", *settings
 
 
-def test_the_head_learns_what_it_would_on_the_images(tmp_path):
-    photos = write_images(tmp_path / "photos", each=4)
-    settings = small(photos, "model=resnet18", "data.image_size=32")
+@pytest.mark.parametrize(
+    "model",
+    [
+        "model=resnet18 data.image_size=32",
+        pytest.param("model=inception_v3 data.image_size=107", marks=pytest.mark.slow),
+    ],
+)
+def test_the_head_learns_what_it_would_on_the_images(tmp_path, model):
+    settings = small(write_images(tmp_path / "photos", each=4), *model.split())
     plain = trainer_for(config_of(*settings))
     cached = trainer_for(config_of(*settings, "train.cache_features=true"), tmp_path)
     cached.restore(plain.state(), 0)

@@ -7,6 +7,8 @@ import pytest
 import tensorflow as tf
 
 from tests.harness import OWN, write_images
+from tfrig.contract import DataSpec
+from tfrig.models.inception_v3 import InceptionV3
 from tfrig.models.resnet import ResNet18
 
 TINY = (OWN, "model=tiny", "experiment=finetune", "tracking.log_model=false", "train.steps=3")
@@ -27,6 +29,7 @@ def changed(before, after):
     }
 
 
+@pytest.mark.slow
 def test_the_recipe_trains_a_new_head_on_imagenet_features_and_logs_the_model(tfrig):
     write_images(tfrig.folder / "photos", each=10)
     small = ("model=resnet18", "data.image_size=64", "train.batch_size=6", "train.eval_every=0")
@@ -103,3 +106,29 @@ def test_a_sweep_starts_from_the_latest_regression_which_may_then_go(tfrig):
     shutil.rmtree(source.folder)
     tfrig("resume", jobs[0].folder, "train.steps=2")
     assert jobs[0].result["steps"] == 2
+
+
+@pytest.mark.slow
+def test_slims_inception_archive_stays_bit_identical_outside_the_trainable_scopes(tfrig):
+    network = InceptionV3().build(DataSpec((299, 299, 3), class_names=("a",) * 1001))
+    slim = {variable.path: variable.numpy() for variable in network.weights}
+    checkpoint = tfrig.folder / "inception_v3.ckpt"
+    tf.raw_ops.Save(filename=str(checkpoint), tensor_names=list(slim), data=list(slim.values()))
+    with tarfile.open(tfrig.folder / "inception_v3.tar.gz", "w:gz", compresslevel=0) as archive:
+        archive.add(checkpoint, checkpoint.name)
+    write_images(tfrig.folder / "photos")
+    run = tfrig.train(
+        "experiment=finetune",
+        "model=inception_v3",
+        "data.path=photos",
+        "data.image_size=75",
+        "train.init_from=inception_v3.tar.gz",
+        "train.exclude_scopes=[InceptionV3/Logits,InceptionV3/AuxLogits]",
+        "train.trainable=[head,Mixed_7c/Branch_0]",
+        "train.steps=2",
+        "train.batch_size=4",
+        "tracking.log_model=false",
+    )
+    trained = weights_of(run)
+    scopes = ("InceptionV3/Logits/", "InceptionV3/Mixed_7c/Branch_0/")
+    assert changed(slim, trained) == {path for path in trained if path.startswith(scopes)}

@@ -12,6 +12,8 @@ from tfrig.devices.cluster import Cluster, find_cluster
 from tfrig.errors import RequestError
 from tfrig.runs.checkpoints import list_checkpoints
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = ("device=cpu", "train.steps=100000000", "train.eval_every=0")
 
 
