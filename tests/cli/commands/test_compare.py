@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import MISSING_GPU, Workplace
-from tfrig.cli.commands.compare import conclude_sweep
+from tfrig.console.comparison import conclude_sweep
 from tfrig.runs.records import Record
 
 

@@ -155,7 +155,7 @@ def test_the_last_resort_is_the_doctor():
 
 
 def test_every_code_has_a_section_in_the_manual():
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "runner/devices").glob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "runner/devices").rglob("*.py"))
     codes = set(re.findall(r'Finding\(\s*"([a-z-]+)"', source))
     manual = (ROOT / "docs/troubleshooting.md").read_text("utf-8")
     assert codes >= {case[0] for case in NO_GPU + OTHER_TROUBLE}
