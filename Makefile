@@ -5,16 +5,21 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-slow bench lint env
+.PHONY: run test test-slow test-gpu bench lint env
 
 run: env
 	$(BIN)/python run.py $(ARGS)
 
 test: env
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not gpu" $(ARGS)
 
 test-slow: env
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -m "slow and not gpu" $(ARGS)
+
+# Real GPUs take one test at a time, since a job holds nearly all of a GPU's memory.
+test-gpu: env
+	if nvidia-smi -L 2>/dev/null | grep -q ^GPU; then $(BIN)/python -m pytest -m gpu $(ARGS); \
+	else $(BIN)/python -m tests.simulated_gpu $(PYTEST) -m gpu $(ARGS); fi
 
 bench: env
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -9,7 +9,7 @@ from pathlib import Path
 import absl.logging
 import pytest
 
-from tests.harness import Workplace
+from tests.harness import IS_SIMULATED, Simulation, Workplace
 from tfrig.devices.doctor.diagnosis import certain_obstacle
 from tfrig.devices.machine.collect import collect_facts
 
@@ -18,10 +18,12 @@ absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
 
 
 def pytest_collection_modifyitems(items):
-    if obstacle := certain_obstacle(collect_facts(), 0):
-        for item in items:
-            if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason=f"needs a GPU: {obstacle.cause}"))
+    obstacle = certain_obstacle(collect_facts(), 0)
+    for item in items:
+        if obstacle and item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.skip(reason="needs a GPU, or `make test-gpu`"))
+        if IS_SIMULATED and item.get_closest_marker("real_gpu"):
+            item.add_marker(pytest.mark.skip(reason="needs a real GPU's speed or numbers"))
 
 
 def pytest_collection_finish():
@@ -73,3 +75,11 @@ def shared_data():
     if not (folder := os.environ.get("TFRIG_TEST_DATA")):
         pytest.skip("TFRIG_TEST_DATA does not name a folder with the satellite and Pontius data")
     return Path(folder)
+
+
+@pytest.fixture
+def simulation(monkeypatch, tmp_path):
+    """The simulated GPUs, with a call log and memory of this test's own."""
+    if not IS_SIMULATED:
+        pytest.skip("needs the simulated driver, which `make test-gpu` uses where there is no GPU")
+    return Simulation(monkeypatch, tmp_path)

@@ -18,6 +18,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
+from tests.simulated_gpu import read_calls
 from tfrig.cli.main import main
 from tfrig.errors import JobError
 from tfrig.launch.request import read_request
@@ -30,6 +31,7 @@ ROOT = Path(__file__).resolve().parents[1]
 OWN = f"--config-dir={ROOT / 'tests' / 'own' / 'conf'}"
 # Past the last GPU of any machine, so that it is missing on one with GPUs too.
 MISSING_GPU = "gpu97"
+IS_SIMULATED = "SIMGPU_PTXAS" in os.environ
 
 
 @dataclass
@@ -145,6 +147,20 @@ class Workplace:
         from tfrig.tracking.store import open_store
 
         return open_store(f"sqlite:///{self.folder / 'outputs' / 'mlflow.db'}")
+
+
+class Simulation:
+    def __init__(self, monkeypatch, folder):
+        self._monkeypatch, self._log = monkeypatch, folder / "calls.log"
+        self(SIMGPU_LOG=self._log, SIMGPU_LEDGER=folder / "ledger")
+
+    def __call__(self, **variables):
+        """Sets the simulation's variables for the jobs that follow."""
+        for name, value in variables.items():
+            self._monkeypatch.setenv(name, str(value))
+
+    def calls(self, pid=None):
+        return [call for call in read_calls(self._log) if pid in (None, call.pid)]
 
 
 def config_of(*arguments):
