@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -26,11 +27,22 @@ static void require(bool succeeded) {
     }
 }
 
+/* Follows the variable, since one process of tests names a new ledger for each. */
 static void open_ledger(void) {
-    const char *path = getenv("SIMGPU_LEDGER");
+    static char *opened;
+    const char *path = getenv("SIMGPU_LEDGER") ? getenv("SIMGPU_LEDGER") : "";
+    if (opened && strcmp(opened, path) == 0) {
+        return;
+    }
     size_t size = MAX_HOLDERS * sizeof *accounts;
+    if (opened) {
+        free(opened);
+        require(munmap(accounts, size) == 0 && (ledger_file < 0 || close(ledger_file) == 0));
+        ledger_file = -1;
+    }
+    opened = strdup(path);
     int flags = MAP_PRIVATE | MAP_ANONYMOUS;
-    if (path && *path) {
+    if (*path) {
         ledger_file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
         require(ledger_file >= 0 && ftruncate(ledger_file, size) == 0);
         flags = MAP_SHARED;
@@ -41,9 +53,7 @@ static void open_ledger(void) {
 
 static void lock_ledger(void) {
     pthread_mutex_lock(&thread_lock);
-    if (!accounts) {
-        open_ledger();
-    }
+    open_ledger();
     require(ledger_file < 0 || TEMP_FAILURE_RETRY(lockf(ledger_file, F_LOCK, 0)) == 0);
 }
 
