@@ -1,0 +1,1 @@
+"""A script's metrics, from wherever it reports them."""

@@ -1,0 +1,1 @@
+"""What a script executes, where and how often."""
