@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ..errors import RequestError
 from ..phrases import first_few
+from ..text import decode_text
 
 _ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 _STATE_FILE = "checkpoint"
@@ -89,9 +90,10 @@ def _only_checkpoint(files: list[Path]) -> Path:
 
 def _named_by(state: Path) -> Path | None:
     """Only the name counts: the path is from the machine that trained."""
-    content = state.read_bytes()
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):  # as Windows tools save it
-        content = content.decode("utf-16", "replace").encode()
+    try:
+        content = decode_text(state.read_bytes()).content.encode()
+    except RequestError:  # some other file of that name
+        return None
     line = re.search(rb'\bmodel_checkpoint_path\s*:\s*"([^"\r\n]+)"', content)
     if line is None:
         return None
