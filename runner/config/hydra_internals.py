@@ -1,20 +1,30 @@
 """All that tfrig uses of Hydra's private API. `hydra.main` would print its errors and exit."""
 
+from pathlib import Path
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.utils import JobReturn, JobStatus
 
 __all__ = [
     "Callbacks",
+    "FolderSource",
     "Hydra",
     "QuietReturn",
     "create_config_search_path",
     "get_args_parser",
     "value_or_error",
 ]
+
+
+class FolderSource(FileConfigSource):
+    """Hydra's source of the YAML files in a folder, for a subclass that reads them itself."""
+
+    def file_of(self, config_path: str) -> Path:
+        return Path(self.path, self._normalize_file_name(config_path))
 
 
 class QuietReturn(JobReturn):

@@ -1,0 +1,60 @@
+"""Reads users' YAML files for Hydra, as editors save them."""
+
+import io
+import re
+from pathlib import Path
+
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import OmegaConf
+
+from ..errors import RequestError
+from .hydra_internals import FolderSource
+
+_SCHEME = "user"
+# Hydra's own reader stops looking at the first line that is anything else, even a comment.
+_PACKAGE = re.compile(
+    r"(?:[ \t]*(?:(?:#|%|---).*)?\n)*?[ \t]*(?:---[ \t]+)?#[ \t]*@package[ \t]+(\S+)"
+)
+
+
+class UserFiles(FolderSource):
+    @staticmethod
+    def scheme() -> str:
+        return _SCHEME
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = self.file_of(config_path)
+        text = _read(file)
+        stream = io.StringIO(text)
+        stream.name = str(file)  # for YAML's errors
+        header = _PACKAGE.match(text)
+        # An experiment has no section of its own to fill.
+        implied = "_global_" if config_path.startswith("experiment/") else None
+        return ConfigResult(
+            provider=self.provider,
+            path=self.full_path(),
+            config=OmegaConf.load(stream),
+            header={"package": header[1] if header else implied},
+        )
+
+
+def search_path_entry(folder: Path) -> str:
+    """What to put on Hydra's search path to have the folder's files read by `UserFiles`."""
+    Plugins.instance().register(UserFiles)
+    return f"{_SCHEME}://{folder}"
+
+
+def _read(file: Path) -> str:
+    remedy = "Save it as UTF-8; in Notepad, that is under File > Save as > Encoding."
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = len((error.object[: error.start] + b".").splitlines())
+        raise RequestError(f"{file} is not in UTF-8, from line {line}.", remedy) from None
+    except OSError as error:
+        cause = f"{file} cannot be read ({error.strerror})."
+        raise RequestError(cause, "Check its permissions.") from None
+    if "\0" in text:
+        raise RequestError(f"{file} is not in UTF-8; it may be in UTF-16.", remedy)
+    return text
