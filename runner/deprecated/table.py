@@ -142,6 +142,7 @@ NAMES = {
     "engine.session:settings_without_effect": "engine.session.options:settings_without_effect",
     "engine.steps:Parts": "engine.training.steps:StepInputs",
     "engine.team:Team": "engine.session.collectives:Collectives",
+    "engine.tracing:short_name": "engine.placement.names:short_name",
     "engine.trainer:Call": "engine.training.trainer:StepsResult",
     "engine.training:follow": "engine.tasks.train:train_as_worker",
     "engine.training:train": "engine.tasks.train:train",

@@ -32,8 +32,8 @@ def write_placement(
     folder: Path, placement: Placement, use: DeviceUse, input_wait_share: float | None
 ) -> None:
     microseconds = {time.name: round(time.microseconds) for time in placement.times}
-    rows = [[*_cells(op), microseconds.get(op.name, "")] for op in placement.ops]
-    write_csv(folder / "placement.csv", [[*_COLUMNS, "microseconds"], *rows])
+    rows = [[*_cells(op), microseconds.get(op.name, ""), op.source] for op in placement.ops]
+    write_csv(folder / "placement.csv", [[*_COLUMNS, "microseconds", "source"], *rows])
     moved_by_reason: defaultdict[str, list[PlacedOp]] = defaultdict(list)
     for op in placement.moved:
         moved_by_reason[op.reason].append(op)
@@ -88,6 +88,6 @@ def _layer_finder(placement: Placement) -> Callable[[PlacedOp], str]:
     def layer_of(op: PlacedOp) -> str:
         if op.role == "input":
             return "(input, which belongs on the host)"
-        return next((each for each in layers if in_scope(op.name, each)), "(loss and loop)")
+        return next((each for each in layers if in_scope(op.name, each)), "(outside any layer)")
 
     return layer_of

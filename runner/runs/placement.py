@@ -16,6 +16,8 @@ class PlacedOp:
     inside: str = ""  # the compiled function or cluster that holds it
     size_bytes: int = 0  # of a variable
     reason: str = ""  # why it moved
+    asked_in_code: bool = False  # `requested` is from the user's tf.device, not from the config
+    source: str = ""  # the file and line that made it, where known
 
     @property
     def moved(self) -> bool:
@@ -28,6 +30,7 @@ class Transfer:
     source: Device
     destination: Device
     every_step: bool  # or once a call
+    size_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Placement:
     ops: list[PlacedOp]
     transfers: list[Transfer]
     times: list[OpTime] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # of what could not be seen
 
     @property
     def model_ops(self) -> list[PlacedOp]:
@@ -63,6 +67,11 @@ class Placement:
 
     @property
     def fell_back(self) -> bool:
-        """Whether variables left their device, or a device did none of the work meant for it."""
-        asked = {op.requested for op in self.model_ops}
-        return bool(asked - self.actual_devices) or any(op.role == "variable" for op in self.moved)
+        """Whether variables left their device, or a device did none of the work meant for it.
+
+        Only the config's requests count. A model that says tf.device("/gpu:0") does not make a
+        run on the CPU, as asked, a fallback.
+        """
+        configured = [op for op in self.model_ops if not op.asked_in_code]
+        idle = {op.requested for op in configured} - self.actual_devices
+        return bool(idle) or any(op.role == "variable" and op.moved for op in configured)

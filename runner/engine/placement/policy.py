@@ -15,8 +15,12 @@ def device_use(placement: Placement, layout: Layout, missing: Mapping[Device, st
     """`missing` holds the cause of each requested device's absence."""
     assignments, used = layout.assignments, placement.actual_devices
     actual = [d for d in assignments if d in used] + sorted(used - assignments.keys())
-    causes = [*missing.values(), *(f"{op.reason}." for op in placement.moved[:1])]
-    fell_back = placement.fell_back or bool(missing)
+    causes = [*missing.values()]
+    if placement.fell_back:
+        causes += [f"{op.reason}." for op in placement.moved if not op.asked_in_code]
+    if layout.main not in used:
+        causes.append(f"The code's own tf.device leaves {layout.main} nothing to do.")
+    fell_back = bool(causes)
     return DeviceUse(
         requested=[str(device) for device in assignments],
         actual=[str(device) for device in actual],

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...runs.placement import OpTime, Placement
 from ..tensorflow_internals import timeline_json
-from .reader import short_name
+from .names import short_name
 
 
 def op_times(run_metadata: Any, placement: Placement, steps: int) -> list[OpTime]:

@@ -6,8 +6,7 @@ already unfolded into their ops, but a compiled function or an XLA cluster is st
 
 import functools
 import math
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,20 +14,32 @@ from typing import Any
 import tensorflow as tf
 
 from ...devices.layout import ALL_REDUCE_SCOPE, INPUT_SCOPE, Layout
-from ...devices.names import Device
-from ...runs.placement import PlacedOp, Placement, Transfer
+from ...devices.names import HOST, Device
+from ...runs.placement import PlacedOp, Placement
 from ...scopes import in_scope
 from . import kernels
+from .names import short_name
+from .transfers import RECEIVES, SENDS, read_transfers
 
-_SENDS = {"_Send", "_HostSend"}
 # They pass values along and compute nothing. Counting them would only dilute the share of ops.
-_PLUMBING = _SENDS | {
-    *("_Recv", "_HostRecv", "_Arg", "_Retval", "_DeviceArg", "_DeviceRetval", "Placeholder"),
-    *("Const", "HostConst", "Identity", "IdentityN", "NoOp", "ControlTrigger"),
-    *("Enter", "Exit", "Switch", "_SwitchN", "Merge", "NextIteration", "LoopCond"),
-    *("_XlaCompile", "_XlaMerge", "_XlaRun"),
-}
-_CALL_SCOPES = re.compile(r"(Stateful)?PartitionedCall(_\d+)?/|while(_\d+)?/(body|cond)/_\d+/")
+_PLUMBING = (
+    SENDS
+    | RECEIVES
+    | {
+        *("_Arg", "_Retval", "_DeviceArg", "_DeviceRetval", "Placeholder"),
+        *("Const", "HostConst", "Identity", "IdentityN", "NoOp", "ControlTrigger"),
+        *("Enter", "Exit", "Switch", "_SwitchN", "Merge", "NextIteration", "LoopCond"),
+        *("_XlaCompile", "_XlaMerge", "_XlaRun"),
+    }
+)
+
+
+def placement_options(layout: Layout) -> Any:
+    """The RunOptions of a call whose placement is to be read."""
+    options = tf.compat.v1.RunOptions(output_partition_graphs=True)
+    if layout.devices != [HOST]:
+        options.trace_level = options.SOFTWARE_TRACE  # for the sizes of what is copied
+    return options
 
 
 class PlacementReader:
@@ -41,10 +52,8 @@ class PlacementReader:
     def read(self, run_metadata: Any) -> Placement:
         nodes = [node for graph in run_metadata.partition_graphs for node in graph.node]
         ops = [op for node in nodes for op in self._ops_of(node)]
-        transfers = [self._transfer(node) for node in nodes if node.op in _SENDS]
-        carrying_data = {each for each in transfers if "ControlEdges" not in each.tensor}
         return Placement(
-            sorted(ops, key=lambda op: op.name), sorted(carrying_data, key=lambda t: t.tensor)
+            sorted(ops, key=lambda op: op.name), read_transfers(run_metadata, self._layout)
         )
 
     def _ops_of(self, node: Any) -> Iterator[PlacedOp]:
@@ -62,8 +71,7 @@ class PlacementReader:
     def _expand(self, node: Any, actual: Device, inside: str) -> Iterator[PlacedOp]:
         if node.op in _PLUMBING:
             return
-        is_call = any(value.HasField("func") or value.list.func for value in node.attr.values())
-        functions = kernels.called_functions(node, self._library) if is_call else []
+        functions = kernels.called_functions(node, self._library) if _is_call(node) else []
         if not functions:
             yield self._placed(node, actual, inside)
         for name in functions:
@@ -74,6 +82,8 @@ class PlacementReader:
     def _placed(self, node: Any, actual: Device, inside: str) -> PlacedOp:
         name = short_name(node.name)
         op = PlacedOp(name, node.op, self._layout.requested_for(name), actual, "compute", inside)
+        if name in self._asked_in_code:
+            op = replace(op, requested=self._asked_in_code[name], asked_in_code=True)
         if in_scope(name, INPUT_SCOPE):
             op = replace(op, role="input")
         elif in_scope(name, ALL_REDUCE_SCOPE) and actual in self._layout.replicas:
@@ -87,21 +97,50 @@ class PlacementReader:
     def _why_moved(self, node: Any, op: PlacedOp) -> str:
         if op.requested in self._missing:
             return f"{op.requested} is not available"
+        if op.asked_in_code and op.requested not in [HOST, *self._layout.devices]:
+            return f"its own tf.device asks for {op.requested}, which this job does not have"
+        if op.asked_in_code and op.inside == "XLA":
+            return "XLA compiles a function for one device, whatever its ops ask for"
         if not kernels.has_kernel(node, op.requested.kind):
             return f"{kernels.describe(node)} has no kernel for {op.requested.kind}"
-        return "the model's code puts it there, or TensorFlow keeps it with a variable or an op"
+        return "TensorFlow keeps it with a variable or with another op"
 
-    def _transfer(self, send: Any) -> Transfer:
-        source, destination = (
-            self._layout.from_tensorflow_name(send.attr[end].s.decode())
-            for end in ("send_device", "recv_device")
-        )
-        tensor = re.sub(r"^edge_\d+_", "", send.attr["tensor_name"].s.decode())
-        return Transfer(short_name(tensor), source, destination, every_step="while/" in tensor)
+    @functools.cached_property
+    def _graph_def(self) -> Any:
+        return self._graph.as_graph_def()
 
     @functools.cached_property
     def _library(self) -> dict[str, Any]:
-        return {each.signature.name: each for each in self._graph.as_graph_def().library.function}
+        return {each.signature.name: each for each in self._graph_def.library.function}
+
+    @functools.cached_property
+    def _asked_in_code(self) -> dict[str, Device]:
+        """By op, where its own tf.device asks for another device than the config does."""
+        layout, asked = self._layout, {}
+        for name, node in self._declared(self._graph_def.node, ""):
+            if (device := self._device_named(node.device)) is None:
+                continue
+            is_a_replicas = len(layout.replicas) > 1 and device in layout.replicas
+            if device != layout.requested_for(name) and not is_a_replicas:
+                asked[name] = asked[short_name(node.name)] = device
+        return asked
+
+    def _declared(self, nodes: Iterable[Any], scope: str) -> Iterator[tuple[str, Any]]:
+        """Every op, also within functions, under the name that it has once they are inlined."""
+        for node in nodes:
+            yield short_name(scope + node.name), node
+            if _is_call(node) and not in_scope(node.name, INPUT_SCOPE):
+                inner = f"{scope}{node.name}/" + ("body/_0/" if "While" in node.op else "")
+                for function in kernels.called_functions(node, self._library):
+                    yield from self._declared(self._library[function].node_def, inner)
+
+    def _device_named(self, spelling: str) -> Device | None:
+        spec = tf.DeviceSpec.from_string(spelling)
+        if not spec.device_type:
+            return None
+        device = Device(spec.device_type.lower(), spec.device_index or 0)
+        own = {self._layout.tensorflow_name(each): each for each in self._layout.devices}
+        return own.get(device.tensorflow_name, device)
 
     @functools.cached_property
     def _clusters(self) -> dict[str, list[Any]]:
@@ -114,6 +153,5 @@ class PlacementReader:
         return clusters
 
 
-def short_name(node_name: str) -> str:
-    """Without the scopes that TensorFlow adds when it unfolds calls and loops."""
-    return _CALL_SCOPES.sub("", node_name)
+def _is_call(node: Any) -> bool:
+    return any(value.HasField("func") or value.list.func for value in node.attr.values())
