@@ -2,4 +2,4 @@ defaults:
   - default
   - _self_
 
-precision: mixed  # bfloat16 where the device has it
+precision: mixed  # bfloat16, or on older GPUs float16 with loss scaling

@@ -2,4 +2,4 @@ defaults:
   - default
   - _self_
 
-allow_growth: true  # leave the rest of the card to others
+allow_growth: true  # leave the rest of the GPU to others

@@ -81,6 +81,7 @@ class SessionConfig(Section):
     inter_op_parallelism_threads: Threads
     jit: bool | Literal["auto"]
     precision: Literal["float32", "mixed"]
+    tf32: bool = True
     deterministic: bool
     profile: bool
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 from ..contract import Data, DataSource, DataSpec, LoadContext, Model, Split
 from ..devices.absence import fallback_warning, refusal, why_absent
 from ..devices.layout import Layout
@@ -33,6 +35,18 @@ class JobContext:
     def session(self) -> Any:
         return self.distribution.session
 
+    def gpu_metrics(self, request: JobRequest) -> dict[str, float]:
+        """What has been in force on the job's GPUs, and the most memory that any has had in use."""
+        if not (limits := options.gpu_memory_limits(request, self.session)):
+            return {}
+        names = [f"GPU:{index}" for index in range(len(limits))]
+        peak = max(tf.config.experimental.get_memory_info(name)["peak"] for name in names)
+        return {
+            "session/gpu_memory_limit_mb": min(limits.values()) / 2**20,
+            "session/tf32": float(options.uses_tf32(request, limits)),
+            "perf/peak_gpu_memory_mb": peak / 2**20,
+        }
+
     def read_placement(self, trace: Any, layout: Layout) -> tuple[Placement, DeviceUse]:
         """Of this process's share of a traced call."""
         reader = PlacementReader(self.session.graph, layout, self.missing, self.cluster_dumps)
@@ -57,7 +71,10 @@ def job_context(request: JobRequest, send: Send) -> Iterator[JobContext]:
         policy = options.choose_precision(request, working_on)
         for text in options.settings_without_effect(request, working_on, policy):
             send(Notice(text))
-        write_text(request.folder / "session.pbtxt", options.describe_session(request, policy))
+        limits = options.gpu_memory_limits(request, distribution.session)
+        write_text(
+            request.folder / "session.pbtxt", options.describe_session(request, policy, limits)
+        )
         causes = {device: finding.cause for device, finding in missing.items()}
         yield JobContext(distribution, causes, Path(cluster_dumps))
 

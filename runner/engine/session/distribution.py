@@ -28,7 +28,11 @@ class Distribution:
 def distribute(request: JobRequest, proto: Any, send: Send) -> Distribution:
     graph, layout = tf.Graph(), request.layout
     with graph.as_default():
+        # First of all. A GPU keeps the memory options of whatever initialises it, and a strategy
+        # or an eager op would do so with the defaults.
+        session = tf.compat.v1.Session(config=proto)
         if request.cluster is not None:
+            session.close()
             return _join(request, request.cluster, proto, send)
         replicas = Replicas()
         if len(layout.replicas) > 1:
@@ -36,7 +40,7 @@ def distribute(request: JobRequest, proto: Any, send: Send) -> Distribution:
             # Unlike NCCL it works between any devices, and it keeps the order of additions.
             summing = tf.distribute.ReductionToOneDevice(names[0])
             replicas = MirroredReplicas(tf.distribute.MirroredStrategy(names, summing))
-        return Distribution(tf.compat.v1.Session(config=proto), proto, replicas)
+        return Distribution(session, proto, replicas)
 
 
 def _join(request: JobRequest, cluster: Cluster, proto: Any, send: Send) -> Distribution:

@@ -1,7 +1,7 @@
 """From the `session` section to a ConfigProto and a Session."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from ...devices.names import Device
 from ...jobs.messages import JobRequest, Send
 from .distribution import Distribution, distribute
 
-_FIRST_WITH_BFLOAT16 = (8, 0)
+# Compute capabilities. TF32 came with bfloat16.
+_FIRST_WITH_FAST_FLOAT16, _FIRST_WITH_BFLOAT16 = (7, 0), (8, 0)
 
 
 def config_proto(request: JobRequest) -> Any:
@@ -45,9 +46,14 @@ def open_session(request: JobRequest, cluster_dumps: Path, send: Send) -> Distri
         # The only record of which ops XLA put into which cluster.
         _add_xla_flag("--tf_xla_clustering_debug")
         os.environ.update(TF_DUMP_GRAPH_PREFIX=str(cluster_dumps), TF_DUMP_GRAPH_FMT="BIN")
+    if request.config.session.precision == "mixed":
+        # In 16 bits a GPU convolves channels last, which only this batch norm of cuDNN's can
+        # take. The other is given transposed copies: five for each layer in every step.
+        os.environ.setdefault("TF_USE_CUDNN_BATCHNORM_SPATIAL_PERSISTENT", "1")
     keras.utils.set_random_seed(request.config.seed)
     if request.config.session.deterministic:
         tf.config.experimental.enable_op_determinism()
+    tf.config.experimental.enable_tensor_float_32_execution(request.config.session.tf32)
     distribution = distribute(request, config_proto(request), send)
     distribution.session.graph.seed = request.config.seed
     return distribution
@@ -61,13 +67,8 @@ def missing_devices(request: JobRequest, session: Any) -> list[Device]:
 
 def choose_precision(request: JobRequest, working_on: Device) -> str:
     """Sets Keras's policy for the layers built from now on, and returns its name."""
-    if working_on.is_gpu:
-        card = request.layout.assignments[working_on].card
-        capable = bool(card and (card.compute_capability or (0, 0)) >= _FIRST_WITH_BFLOAT16)
-    else:
-        capable = request.facts.cpu_has_bfloat16
-    mixed = request.config.session.precision == "mixed" and capable
-    policy = "mixed_bfloat16" if mixed else "float32"
+    is_mixed = request.config.session.precision == "mixed"
+    policy = _mixed_policy(request, working_on) if is_mixed else "float32"
     keras.config.set_dtype_policy(policy)
     return policy
 
@@ -79,16 +80,56 @@ def settings_without_effect(request: JobRequest, working_on: Device, policy: str
             if getattr(options, key):
                 yield f"session.{key} has no effect on a CPU."
     if options.precision == "mixed" and policy == "float32":
-        yield f"session.precision=mixed has no effect: {working_on.option} has no bfloat16."
+        lack = "has no fast float16" if working_on.is_gpu else "has no bfloat16"
+        if working_on.is_gpu and _capability(request, working_on) is None:
+            lack = "does not tell its compute capability"
+        yield f"session.precision=mixed has no effect: {working_on.option} {lack}."
 
 
-def describe_session(request: JobRequest, policy: str) -> str:
-    """The ConfigProto as text, with the two settings for which it has no field as comments."""
+def uses_tf32(request: JobRequest, gpus: Iterable[Device]) -> bool:
+    """Whether float32 products on any of them may keep only ten bits of each factor."""
+    capabilities = [_capability(request, gpu) or _FIRST_WITH_BFLOAT16 for gpu in gpus]
+    return request.config.session.tf32 and any(x >= _FIRST_WITH_BFLOAT16 for x in capabilities)
+
+
+def gpu_memory_limits(request: JobRequest, session: Any) -> dict[Device, int]:
+    """In bytes, as TensorFlow's allocators really have them."""
+    return {
+        request.layout.from_tensorflow_name(each.name): each.memory_limit_bytes
+        for each in session.list_devices()
+        if each.device_type == "GPU"
+    }
+
+
+def describe_session(
+    request: JobRequest, policy: str, memory_limits: Mapping[Device, int] | None = None
+) -> str:
+    """The ConfigProto as text, after comments on what was in force beside it."""
+    limits = memory_limits or {}
+    on_gpus = [f"# Memory limit on {gpu}: {size >> 20} MiB\n" for gpu, size in limits.items()]
+    on_gpus += [f"# TF32: {str(uses_tf32(request, limits)).lower()}\n"] * bool(limits)
     return (
         f"# Keras dtype policy: {policy}\n"
         f"# Op determinism: {str(request.config.session.deterministic).lower()}\n"
-        f"{config_proto(request)}"
+        f"{''.join(on_gpus)}{config_proto(request)}"
     )
+
+
+def _mixed_policy(request: JobRequest, device: Device) -> str:
+    if not device.is_gpu:
+        return "mixed_bfloat16" if request.facts.cpu_has_bfloat16 else "float32"
+    capability = _capability(request, device)
+    # Only `check` builds for a GPU that is not there, and it supposes a recent one.
+    if capability is None and request.layout.assignments[device].missing:
+        return "mixed_bfloat16"
+    if capability is None or capability < _FIRST_WITH_FAST_FLOAT16:
+        return "float32"
+    return "mixed_float16" if capability < _FIRST_WITH_BFLOAT16 else "mixed_bfloat16"
+
+
+def _capability(request: JobRequest, gpu: Device) -> tuple[int, int] | None:
+    card = request.layout.assignments[gpu].card
+    return card.compute_capability if card else None
 
 
 def _add_xla_flag(flag: str) -> None:

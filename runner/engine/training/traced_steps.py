@@ -13,6 +13,7 @@ from ...runs.records import DeviceUse
 from ..job_context import JobContext
 from ..placement import policy
 from ..placement.profiling import chrome_trace, op_times
+from ..placement.reader import placement_options
 from .trainer import StepsResult, Trainer
 from .workers import merge_placements
 
@@ -28,7 +29,11 @@ class StepTracer:
         self._profile_is_due = False
         self._placement: Placement | None = None
         self._use = DeviceUse()
-        self.metrics: dict[str, float] = {}
+        self._metrics: dict[str, float] = {}
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self._metrics and self._metrics | self._context.gpu_metrics(self._request)
 
     def steps_wanted_after(self, step: int) -> int:
         """The most steps of the next call, if `inspect` should make it; or else 0."""
@@ -48,16 +53,16 @@ class StepTracer:
 
     def _trace(self, step: int) -> StepsResult:
         self._send(Activity("compiling the first step"))
-        call = self._trainer.advance(step, 1, tf.compat.v1.RunOptions(output_partition_graphs=True))
+        call = self._trainer.advance(step, 1, placement_options(self._trainer.layout))
         context, began = self._context, time.perf_counter()
         placement, use = context.read_placement(call.trace, self._trainer.layout)
         if collectives := context.distribution.collectives:
             placement, use = merge_placements(collectives, placement, use)
         self._placement, self._use = placement, use
         self._profile_is_due = self._request.config.session.profile
-        self.metrics = policy.placement_metrics(placement)
+        self._metrics = policy.placement_metrics(placement)
         self.write_report()
-        self.metrics["perf/placement_seconds"] = time.perf_counter() - began
+        self._metrics["perf/placement_seconds"] = time.perf_counter() - began
         self._send(Placed(step, use))
         policy.check_placement(placement, self._request.config.device, context.missing, self._send)
         return call
