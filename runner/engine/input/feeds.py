@@ -1,6 +1,7 @@
 """How batches reach the graph: arrays in blocks of many steps, anything else through tf.data."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -25,6 +26,9 @@ class TrainingFeed(Protocol):
     most_steps: int  # in one call
     compilable: bool  # whether XLA can compile `batch`
 
+    def begin_call(self) -> None:
+        """In the graph, before the loop: brings what a call is fed to the current device."""
+
     def batch(self, index: Tensor) -> tuple[Batch, Tensor]:
         """In the graph: the batch of a call's index-th step, and the seconds spent waiting."""
 
@@ -41,10 +45,20 @@ def on_host() -> Iterator[None]:
         yield
 
 
-def training_feed(data: Data, batch_size: int, own_rows: range, seed: int) -> TrainingFeed:
+def training_feed(
+    data: Data,
+    batch_size: int,
+    own_rows: range,
+    seed: int,
+    most_steps: int = MOST_STEPS_A_CALL,
+    *,
+    deterministic: bool = False,
+) -> TrainingFeed:
     """Of each batch, it reads only `own_rows`: the rest is for other workers."""
     with on_host():
-        return (_Blocks if data.prepare is None else _Stream)(data, batch_size, own_rows, seed)
+        if data.prepare is None:
+            return _Blocks(data, batch_size, own_rows, seed, most_steps)
+        return _Stream(data, batch_size, own_rows, seed, deterministic=deterministic)
 
 
 class _Blocks:
@@ -52,18 +66,28 @@ class _Blocks:
 
     compilable = True
 
-    def __init__(self, data: Data, batch_size: int, own_rows: range, seed: int) -> None:
+    def __init__(
+        self, data: Data, batch_size: int, own_rows: range, seed: int, most_steps: int
+    ) -> None:
         self._split, self._batch_size = data.train, batch_size
         self._own = slice(own_rows.start, own_rows.stop)
         self._order = Order(len(data.train), seed)
         step_bytes = data.train.inputs[:1].nbytes * batch_size
-        self.most_steps = min(max(1, _BLOCK_BYTES // step_bytes), MOST_STEPS_A_CALL)
+        self.most_steps = min(max(1, _BLOCK_BYTES // step_bytes), MOST_STEPS_A_CALL, most_steps)
         # Always of full length, since XLA compiles again for every new shape.
         self._buffers = [
             np.zeros((self.most_steps, len(own_rows), *column.shape[1:]), dtype)
             for column, dtype in zip(_columns(data.train), _dtypes(data), strict=True)
         ]
-        self._blocks = [tf.compat.v1.placeholder(each.dtype, each.shape) for each in self._buffers]
+        self._fed = [
+            tf.compat.v1.placeholder(each.dtype, each.shape, name)
+            for each, name in zip(self._buffers, ("inputs", "targets"), strict=True)
+        ]
+        self._blocks = self._fed
+
+    def begin_call(self) -> None:
+        # Read from within the loop, a block on the host would be sent whole in every step.
+        self._blocks = [tf.identity(block) for block in self._fed]
 
     def batch(self, index: Tensor) -> tuple[Batch, Tensor]:
         # A slice would make XLA compile again for every index.
@@ -77,7 +101,7 @@ class _Blocks:
         rows = self._order.rows(step * self._batch_size, count * self._batch_size)
         for buffer, column in zip(self._buffers, _columns(self._split), strict=True):
             buffer[:count] = column[rows.reshape(count, -1)[:, self._own]]
-        return dict(zip(self._blocks, self._buffers, strict=True))
+        return dict(zip(self._fed, self._buffers, strict=True))
 
 
 class _Stream:
@@ -86,21 +110,28 @@ class _Stream:
     most_steps = MOST_STEPS_A_CALL
     compilable = False
 
-    def __init__(self, data: Data, batch_size: int, own_rows: range, seed: int) -> None:
+    def __init__(
+        self, data: Data, batch_size: int, own_rows: range, seed: int, *, deterministic: bool
+    ) -> None:
+        # TensorFlow refuses its own clock under determinism, though no result depends on it.
+        self._now = _python_clock if deterministic else tf.timestamp
         order, size = Order(len(data.train), seed), len(own_rows)
         self._batch_size, self._first_row = batch_size, own_rows.start
         self._pipeline = Pipeline(
             data, size, lambda at: data.train.take(order.rows(at, size)), seed, stride=batch_size
         )
 
+    def begin_call(self) -> None:
+        pass  # a call is fed nothing
+
     def batch(self, index: Tensor) -> tuple[Batch, Tensor]:
         with on_host():
             with tf.control_dependencies([index]):
-                asked = tf.timestamp()
+                asked = self._now()
             with tf.control_dependencies([asked]):
                 batch = self._pipeline.next_batch()
             with tf.control_dependencies(batch):
-                waited = tf.timestamp() - asked
+                waited = self._now() - asked
             # Or a Session with one thread might read the clock only after the step.
             with tf.control_dependencies([waited]):
                 return (tf.identity(batch[0]), tf.identity(batch[1])), waited
@@ -141,6 +172,10 @@ class EvaluationFeed:
 
     def _batch_at(self, position: int) -> Split:
         return self._split.take(slice(position, position + self._batch_size))
+
+
+def _python_clock() -> Tensor:
+    return tf.ensure_shape(tf.numpy_function(time.perf_counter, [], tf.float64), ())
 
 
 def _columns(split: Split) -> tuple[Array, Array]:

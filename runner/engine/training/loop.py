@@ -95,7 +95,10 @@ class Loop:
     def _advance(self, announce: Callable[[int], None]) -> None:
         inspected = self._tracer.steps_wanted_after(self.step)
         count = min(
-            inspected or self._timing.steps_in(_SECONDS_A_CALL),
+            inspected
+            or max(
+                self._timing.steps_in(_SECONDS_A_CALL), self._trainer.fewest_steps_after(self.step)
+            ),
             self._plan.next_stop(self.step) - self.step,
             self._trainer.most_steps_after(self.step),
         )

@@ -63,6 +63,12 @@ class Plan:
     def stage_after(self, step: int) -> int:
         return sum(stage.end <= step for stage in self.stages[:-1])
 
+    @property
+    def longest_call(self) -> int:
+        """The most steps that can run without a stop."""
+        intervals = (self.log_every, self.eval_every, self.checkpoint_every, self.total_steps)
+        return min(filter(None, intervals))
+
     def next_stop(self, step: int) -> int:
         """The next step at which anything but training is due."""
         intervals = filter(None, (self.log_every, self.eval_every, self.checkpoint_every))

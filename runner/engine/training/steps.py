@@ -14,9 +14,11 @@ from ...contract import Model, Network, Tensor
 from ...errors import RequestError
 from ..input.feeds import FeedDict, TrainingFeed, on_host
 from ..model.load import per_example
-from ..model.variables import by_path, training_only
+from ..model.variables import Variable, by_path, training_only
+from ..session.grappler import flat_dropout
 from ..session.replicas import Replicas, Tensors
 from .ema import MovingAverages
+from .loss_scale import LossScale
 from .optimizers import Optimizer
 from .plan import Stage
 
@@ -37,6 +39,8 @@ class StepInputs:
     averages: MovingAverages
     replicas: Replicas
     compiled: bool
+    fixed_length: bool = False  # every call runs the feed's most steps, and undoes the needless
+    loss_scale: LossScale | None = None
 
 
 class TrainSteps:
@@ -53,16 +57,23 @@ class TrainSteps:
         in_training_mode: Collection[str],
     ) -> None:
         self._inputs, self._stage, self.feed = step_inputs, stage, step_inputs.feed
+        self.has_fixed_length = step_inputs.fixed_length
         weights = by_path(step_inputs.network.trainable_weights)
         self._variables = {
             path: variable for path, variable in weights.items() if path in trainable
         }
         self.optimizer = Optimizer(step_inputs.config.optimizer, self._variables)
-        self._first_step = tf.compat.v1.placeholder(tf.int64, ())
-        self._count = tf.compat.v1.placeholder(tf.int64, ())
-        self._rates = tf.compat.v1.placeholder(tf.float64, (self.feed.most_steps,))
+        self._loss_scale = step_inputs.loss_scale or LossScale(step_inputs.network)
+        self._first_step = tf.compat.v1.placeholder(tf.int64, (), "first_step")
+        self._count = tf.compat.v1.placeholder(tf.int64, (), "step_count")
+        self._rates = tf.compat.v1.placeholder(
+            tf.float64, (self.feed.most_steps,), "learning_rates"
+        )
         train = tf.function(self._train, jit_compile=step_inputs.compiled or None, autograph=False)
-        with training_only(step_inputs.network, in_training_mode):
+        with (
+            training_only(step_inputs.network, in_training_mode),
+            flat_dropout(step_inputs.network),
+        ):
             self.outputs = train(self._first_step, self._count, self._rates)
 
     def values(self, step: int, count: int) -> FeedDict:
@@ -72,26 +83,39 @@ class TrainSteps:
         return feed | self.feed.values(step, count)
 
     def _train(self, first_step: Tensor, count: Tensor, rates: Tensor) -> list[Tensor]:
-        def body(index: Tensor, losses: Tensor, waited: Tensor) -> list[Tensor]:
-            # Each replica gets its share from the host, not by way of the first replica.
-            with on_host() if self._inputs.replicas.count > 1 else contextlib.nullcontext():
-                batch, wait = self.feed.batch(index)
-            rate, step = tf.gather(rates, index), first_step + index
-            update = functools.partial(self._update, rate=rate, step=step)
-            sums = self._inputs.replicas.step(
-                batch, self._inputs.batch_size, step, self._accumulate, update
-            )
-            return [index + 1, losses + tf.cast(sums[_LOSS], tf.float64), waited + wait]
+        # Each replica gets its share from the host, not by way of the first replica.
+        feeding = on_host if self._inputs.replicas.count > 1 else contextlib.nullcontext
+        with feeding():
+            self.feed.begin_call()
+        first_step, count, rates = (tf.identity(x) for x in (first_step, count, rates))
 
-        zero = tf.constant(0, tf.float64)
-        return list(
-            tf.while_loop(
-                lambda index, losses, _: (index < count) & tf.math.is_finite(losses),
-                body,
-                [tf.constant(0, tf.int64), zero, zero],
-                parallel_iterations=1,
-            )
-        )
+        def goes_on(done: Tensor, losses: Tensor, _: Tensor) -> Tensor:
+            return (done < count) & tf.math.is_finite(losses)
+
+        def one_step(done: Tensor, losses: Tensor, waited: Tensor) -> list[Tensor]:
+            with feeding():
+                batch, wait = self.feed.batch(done)
+            rate, step = tf.gather(rates, done, name="learning_rate"), first_step + done
+            update = functools.partial(self._update, rate=rate, step=step)
+            replicas, size = self._inputs.replicas, self._inputs.batch_size
+            loss = replicas.step(batch, size, step, self._accumulate, update)[_LOSS]
+            return [
+                tf.add(done, 1, "steps_done"),
+                tf.add(losses, tf.cast(loss, tf.float64), "loss_sum"),
+                tf.add(waited, wait, "input_wait"),
+            ]
+
+        start = [tf.constant(0, tf.int64), tf.constant(0, tf.float64), tf.constant(0, tf.float64)]
+        if self._inputs.fixed_length:
+            return _masked_loop(goes_on, one_step, start, self.feed.most_steps, self._mutable())
+        return list(tf.while_loop(goes_on, one_step, start, parallel_iterations=1))
+
+    def _mutable(self) -> list[Variable]:
+        """All that a step may change."""
+        given = self._inputs
+        families = [self.optimizer.slots, given.averages.variables, self._loss_scale.variables]
+        own = [variable for family in families for variable in family.values()]
+        return [*(variable.value for variable in given.network.variables), *own]
 
     def _accumulate(self, inputs: Tensor, targets: Tensor, size: int | Tensor) -> Tensors:
         """Goes through a replica's examples in pieces, one after another, to spare memory."""
@@ -122,9 +146,10 @@ class TrainSteps:
             if penalties := self._inputs.network.losses:
                 loss += tf.add_n([tf.cast(penalty, loss.dtype) for penalty in penalties])
             loss *= tf.cast(size, loss.dtype) / self._inputs.batch_size
+            scaled = self._loss_scale.scaled(loss)
         gradients = {
             path: tf.convert_to_tensor(gradient)
-            for path, gradient in tape.gradient(loss, self._variables).items()
+            for path, gradient in tape.gradient(scaled, self._variables).items()
             if gradient is not None
         }
         if not gradients:
@@ -137,8 +162,34 @@ class TrainSteps:
 
     def _update(self, sums: Tensors, rate: Tensor, step: Tensor) -> None:
         gradients = {path: gradient for path, gradient in sums.items() if path != _LOSS}
+        self._loss_scale.apply(gradients, functools.partial(self._descend, rate=rate, step=step))
+
+    def _descend(self, gradients: Tensors, rate: Tensor, step: Tensor) -> None:
         if limit := self._inputs.config.train.clip_norm:
             clipped, _ = tf.clip_by_global_norm(list(gradients.values()), limit)
             gradients = dict(zip(gradients, clipped, strict=True))
         self.optimizer.apply(gradients, rate, step - self._stage.start)
         self._inputs.averages.update(step)
+
+
+def _masked_loop(
+    goes_on: Callable[..., Tensor],
+    one_step: Callable[..., list[Tensor]],
+    start: list[Tensor],
+    length: int,
+    variables: Collection[Variable],
+) -> list[Tensor]:
+    """A while loop of `length` turns, of which those after `goes_on` has failed change nothing.
+
+    XLA then knows the trip count. Otherwise the host waits for the GPU's answer in every turn.
+    """
+
+    def turn(number: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        counts, before = goes_on(*state), [variable.read_value() for variable in variables]
+        after = one_step(*state)
+        for variable, value in zip(variables, before, strict=True):
+            with tf.name_scope(variable.op.name):
+                variable.assign(tf.where(counts, variable.read_value(), value))
+        return number + 1, [tf.where(counts, *pair) for pair in zip(after, state, strict=True)]
+
+    return list(tf.while_loop(lambda n, _: n < length, turn, (0, start), parallel_iterations=1)[1])

@@ -12,15 +12,18 @@ from ...errors import RequestError, suggest
 from ...jobs.messages import JobRequest
 from ...runs.checkpoints import AVERAGES, OPTIMIZER, RANDOM, WEIGHTS
 from ...scopes import in_any_scope, require_matches
-from ..input.feeds import EvaluationFeed, training_feed
+from ..input.feeds import MOST_STEPS_A_CALL, EvaluationFeed, training_feed
 from ..model import variables
 from ..model.evaluator import Evaluation, Evaluator, evaluation_feed
 from ..model.restore import build_pinned, placed_by
 from ..session.distribution import Distribution
 from .ema import MovingAverages
 from .feature_cache import FeatureCache
+from .loss_scale import LossScale
 from .plan import ALL_LAYERS, Stage, make_plan
 from .steps import StepInputs, TrainSteps
+
+_LOSS_SCALE = "loss_scale/"
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ class Trainer:
         """In one call."""
         return self._stages[self.plan.stage_after(step)].feed.most_steps
 
+    def fewest_steps_after(self, step: int) -> int:
+        """A call of fewer steps than this would take no less time."""
+        steps = self._stages[self.plan.stage_after(step)]
+        return steps.feed.most_steps if steps.has_fixed_length else 1
+
     def trainable_in(self, stage: Stage) -> set[str]:
         paths = {variable.path for variable in self.network.trainable_weights}
         if ALL_LAYERS in stage.trainable:
@@ -83,7 +91,10 @@ class Trainer:
         return variables.read(self.session, self._state)
 
     def restore(self, state: Mapping[str, Array], step: int) -> None:
-        wanted = {name: tuple(variable.shape) for name, variable in self._state.items()}
+        # Only float16 has a loss scale, and a run may go on in another precision.
+        optional = {x for x in state.keys() ^ self._state.keys() if x.startswith(_LOSS_SCALE)}
+        state = {name: array for name, array in state.items() if name not in optional}
+        wanted = {name: tuple(x.shape) for name, x in self._state.items() if name not in optional}
         saved = {name: array.shape for name, array in state.items()}
         if differing := sorted(
             name for name in wanted | saved if wanted.get(name) != saved.get(name)
@@ -133,6 +144,7 @@ class Trainer:
                 self.network = build_pinned(model, data.spec, self.layout)
                 self.weights = variables.by_path(self.network.weights)
                 self._averages = MovingAverages(self.weights, train.moving_average_decay)
+                self._loss_scale = LossScale(self.network)
             self.evaluator = Evaluator(model, self.network, data, feed)
             routes = [(self.network, data) for _ in self.plan.stages]
             if train.cache_features and (halves := self._halves()):
@@ -152,13 +164,33 @@ class Trainer:
     def _steps(self, stage: Stage, forward: Callable[..., Any], data: Data) -> TrainSteps:
         config, size, replicas = self._config, self.plan.batch_size, self._replicas
         model, network, averages = self.model, self.network, self._averages
-        feed = training_feed(data, size, replicas.own_rows(size), config.seed)
+        on_gpu = any(device.is_gpu for device in self.layout.occupied)
+        # A GPU is sent a call's whole block, however few of its steps are used.
+        most_steps = self.plan.longest_call if on_gpu else MOST_STEPS_A_CALL
+        feed = training_feed(
+            data,
+            size,
+            replicas.own_rows(size),
+            config.seed,
+            most_steps,
+            deterministic=config.session.deterministic,
+        )
         # The whole loop as one XLA program, which can live on one device only.
         is_plain = len(self.layout.devices) == replicas.count == config.train.accumulate == 1
         wanted = model.compiles_well and config.session.jit is not False
         compiled = wanted and is_plain and feed.compilable
         step_inputs = StepInputs(
-            config, model, network, forward, feed, size, averages, replicas, compiled
+            config,
+            model,
+            network,
+            forward,
+            feed,
+            size,
+            averages,
+            replicas,
+            compiled,
+            fixed_length=compiled and on_gpu,
+            loss_scale=self._loss_scale,
         )
         with placed_by(self.session.graph, self.layout), replicas.scope():
             return TrainSteps(
@@ -177,6 +209,7 @@ class Trainer:
         families = {
             WEIGHTS: self.weights,
             AVERAGES: self._averages.variables,
+            _LOSS_SCALE: self._loss_scale.variables,
             RANDOM: variables.random_state(self.network),
             **{f"{OPTIMIZER}{n}/": steps.optimizer.slots for n, steps in enumerate(self._stages)},
         }
