@@ -54,6 +54,10 @@ tracking:
   uri: null  # null: MLFLOW_TRACKING_URI, or else SQLite in outputs/mlflow.db
   experiment: tfrig  # the MLflow experiment's name
   log_model: false  # true: also log the trained model, for `mlflow models serve`
+  name: null  # of the run or sweep, in MLflow and wherever a command takes a RUN
+  tags: {}  # your own, such as tracking.tags.owner=ann
+  note: null  # shown at the top of the run's page in MLflow
+  tensorboard: false  # true: also write the metrics as TensorBoard's event files
 
 hydra:
   run:

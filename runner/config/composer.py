@@ -17,6 +17,7 @@ from yaml import YAMLError
 
 from ..devices.names import canonical_request
 from ..errors import RequestError, suggest
+from ..invocation import command_line
 from ..uris import redact
 from .groups import GROUPS
 from .hydra_internals import Hydra, create_config_search_path
@@ -51,6 +52,8 @@ class Composer:
         for folder, anchor in ((config_dir, "schema"), (config_path, "main")):
             if folder is not None:
                 path = existing(Path(folder).expanduser().absolute())
+                if anchor == "schema":
+                    _refuse_run_folder(path)
                 search_path.prepend("command-line", f"file://{path}", SearchPathQuery(anchor))
                 self.config_dirs.append(path)
         self.shadowed = shadowed_files(self.config_dirs[0]) if config_dir is not None else {}
@@ -130,6 +133,16 @@ class Composer:
         if refusal.__cause__ is not None:
             cause += f": {str(refusal.__cause__).splitlines()[0]}"
         return RequestError(cause, "--help lists the groups, and --cfg job shows their keys.")
+
+
+def _refuse_run_folder(config_dir: Path) -> None:
+    """Hydra would pass over the run's config.yaml for the built-in one, without a word."""
+    run = config_dir.parent if config_dir.name == ".hydra" else config_dir
+    if (run / "run.json").exists() and (run / "config.yaml").exists():
+        raise RequestError(
+            f"{run} is a run's folder, and --config-dir does not read its configuration.",
+            f"To train with it again: {command_line('rerun', run)}",
+        )
 
 
 def register_resolvers() -> None:

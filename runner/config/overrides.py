@@ -18,6 +18,8 @@ _TEXT_KEYS = {
     "model.weights",
     "train.init_from",
     "tracking.experiment",
+    "tracking.name",
+    "tracking.note",
     "tracking.uri",
     "hydra.run.dir",
     "hydra.sweep.dir",
@@ -43,6 +45,8 @@ def normalize(override: str, *, sweeping: bool, commands: Collection[str] = ()) 
         raise _not_an_override(override, commands)
     if key.startswith("device.pin."):
         prefix, key = "++", key.replace("/", ".")
+    elif key.startswith("tracking.tags"):
+        prefix = "++"
     elif key in GROUPS:
         prefix = ""  # every group is in the defaults list already
     elif prefix and ("." in key or key in ("seed", "objective")):
@@ -62,10 +66,13 @@ def keep_typed_credentials(typed: Iterable[str]) -> None:
 def _value(key: str, value: str, sweeping: bool) -> str:
     is_sweep = sweeping and _SWEEP_FUNCTION.fullmatch(value)
     is_quoted = value.startswith(("'", '"')) and _parses(value)
+    is_text = key in _TEXT_KEYS or key.startswith("tracking.tags.")
+    if key == "tracking.note" and not (value == "null" or is_quoted):
+        return _quoted(value)  # its commas are prose, even in a sweep
     if key in _LIST_KEYS and value != "null" and not re.search(r"['\"]|\],", value):
         if value.startswith("[") or not sweeping:
             return f"[{_each_quoted(value.removeprefix('[').removesuffix(']'))}]"
-    elif key in _TEXT_KEYS and not (value == "null" or is_sweep or is_quoted):
+    elif is_text and not (value == "null" or is_sweep or is_quoted):
         return _each_quoted(value) if sweeping else _quoted(value)
     if _parses(value):
         return value
@@ -97,10 +104,11 @@ def _unquoted(value: str) -> str:
 def _not_an_override(word: str, commands: Collection[str]) -> RequestError:
     if "＝" in word:
         return RequestError(f"{word} has a full-width ＝.", f"Type {word.replace('＝', '=')}")
+    listed = f"\nThe commands are {', '.join(commands)}." if commands else ""
     if command := nearest(word, commands):
-        return RequestError(f"{word} is not a command.", f"Did you mean `tfrig {command}`?")
+        return RequestError(f"{word} is not a command.", f"Did you mean `tfrig {command}`?{listed}")
     return RequestError(
         f"{word!r} is neither a command nor a key=value setting.",
         "Write settings like device=cpu, with no spaces around the =. "
-        'Put one that holds spaces in quotes: "data.path=my photos".',
+        f'Put one that holds spaces in quotes: "data.path=my photos".{listed}',
     )

@@ -1,5 +1,6 @@
 """The typed configuration of one job. conf/ explains each key."""
 
+import importlib.util
 import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
@@ -23,6 +24,7 @@ from .section import BelowOne, Section, Share, Text
 from .weights import WeightsSource
 
 _HIGHER_IS_BETTER = re.compile(r"accuracy|\br2\b|precision|recall|f1|auc|per_second|share_on")
+_OWN_TAGS = re.compile(r"(device|git|hardware|mlflow|perf|source|tfrig|version)\.")
 
 
 def higher_is_better(metric: str) -> bool:
@@ -44,6 +46,29 @@ def _scopes_with_slashes(pins: object) -> object:
 
 def _evaluation_metric(name: str) -> str:
     return name if "/" in name else f"eval/{name}"
+
+
+def _run_name(name: str) -> str:
+    if name == "latest" or re.search(r"#\d+$", name):
+        raise RequestError(f"As a RUN, {name} means another run.", "Choose another name.")
+    return name
+
+
+def _tags_as_text(tags: object) -> object:
+    if not isinstance(tags, Mapping):
+        return tags
+    flat = {key: str(x).lower() if isinstance(x, bool) else x for key, x in flatten(tags)}
+    for key in filter(_OWN_TAGS.match, flat):
+        raise RequestError(f"{key} is among the tags that tfrig sets.", "Choose another key.")
+    return flat
+
+
+def _tensorboard_if_installed(wanted: bool) -> bool:
+    if wanted and importlib.util.find_spec("tensorboard") is None:
+        raise RequestError(
+            "TensorBoard is not installed.", 'Install it: pip install ".[tensorboard]"'
+        )
+    return wanted
 
 
 DeviceName = Annotated[str, AfterValidator(lambda spelling: str(parse_device(spelling)))]
@@ -132,6 +157,10 @@ class TrackingConfig(Section):
     uri: Text | None
     experiment: Annotated[Text, Field(max_length=250)]
     log_model: bool
+    name: Annotated[Text, Field(max_length=200), AfterValidator(_run_name)] | None = None
+    tags: Annotated[dict[str, str], BeforeValidator(_tags_as_text)] = Field(default={})
+    note: Text | None = None
+    tensorboard: Annotated[bool, AfterValidator(_tensorboard_if_installed)] = False
 
 
 class Config(Section):

@@ -57,7 +57,8 @@ def _details(job: Job, result: Result) -> dict[str, str]:
     if (share := metrics.get("placement/share_on_requested")) is not None:
         details["device"] += f" ({math.floor(share * 1000) / 10:g}% of ops where requested)"
     if evaluated := {k[5:]: x for k, x in metrics.items() if k.startswith("eval/")}:
-        details["validation"] = "  ".join(f"{key} {number(x)}" for key, x in evaluated.items())
+        heading = "validation" if job.trains else "measured"  # an evaluation takes any data
+        details[heading] = "  ".join(f"{key} {number(x)}" for key, x in evaluated.items())
     for key, value in result.summary.items():
         details[key] = _as_text(value)
     if speed := metrics.get("perf/examples_per_second"):
@@ -71,7 +72,8 @@ def _details(job: Job, result: Result) -> dict[str, str]:
         details["input wait"] = f"{share:.1%} of the time; op times are in placement.html"
     details["folder"] = short_path(job.folder)
     if result.run_id:
-        details["MLflow"] = f"run {result.run_id[:8]}; see it with `{command_line('ui')}`"
+        short_id = result.run_id[:8]
+        details["MLflow"] = f"run {short_id}; see it with `{command_line('ui', short_id)}`"
     return details
 
 
