@@ -46,6 +46,13 @@ train:
   clip_norm: null  # the largest global norm of the gradients; null: no limit
   moving_average_decay: null  # evaluate and export a moving average of the weights, such as 0.999
 
+script:  # your own script, run in place of a model and its data
+  path: null  # on the command line, any word that ends in .py
+  args: []  # its arguments; on the command line, the words after --
+  flags: {}  # script.flags.lr=0.1 passes --lr=0.1, and can be swept
+  metrics: {}  # printed numbers to record, such as script.metrics.loss='loss = (\S+)'
+  api: auto  # v1: `tensorflow` means TensorFlow 1; v2: today's; auto: as its source suggests
+
 sweep:
   parallel: 1  # how many jobs run at once, each on a device of its own
   fail_fast: false  # true: start no more jobs once one has failed

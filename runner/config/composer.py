@@ -23,6 +23,7 @@ from .groups import GROUPS
 from .hydra_internals import Hydra, create_config_search_path
 from .overrides import normalize, split_override
 from .schema import Config, higher_is_better
+from .script.overrides import chosen_script
 from .section import existing
 from .user_code import shadowed_files, with_code_folders
 from .validation import validate_values
@@ -179,6 +180,7 @@ def resolve_config(
             f"{error.full_key}: {redact(str(error)).splitlines()[0]}",
             r"${...} refers to another key. For the characters themselves, write \${...}.",
         ) from None
+    values["script"] = chosen_script(values, overrides)
     if isinstance(train := values.get("train"), dict):
         raw = cast(dict[str, Any], OmegaConf.to_container(composed.train))
         defaults = {key for key in _LENGTH_KEYS if str(raw.get(key)).startswith("${default:")}

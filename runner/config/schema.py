@@ -20,6 +20,7 @@ from ..devices.names import ALL_GPUS, canonical_request, parse_device
 from ..errors import RequestError
 from .builtin_options import Names, as_list
 from .optimization import OptimizerConfig, ScheduleConfig
+from .script.section import ScriptConfig
 from .section import BelowOne, Section, Share, Text
 from .weights import WeightsSource
 
@@ -177,6 +178,7 @@ class Config(Section):
     train: TrainConfig
     sweep: SweepConfig
     tracking: TrackingConfig
+    script: ScriptConfig | None = None  # if set, it runs in place of tfrig's own training
 
     @property
     def needs_its_device(self) -> bool:

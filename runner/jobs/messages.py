@@ -36,6 +36,21 @@ class TensorFlowLog:
 
 
 @dataclass(frozen=True)
+class Printed:
+    """A piece of a script's own output."""
+
+    text: str
+    is_stderr: bool
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """The steps that a script has made so far. How many it will make is not known."""
+
+    step: int
+
+
+@dataclass(frozen=True)
 class Activity:
     """Something that takes a while before or between the steps."""
 
@@ -96,6 +111,16 @@ class Outcome:
 
 
 Message = (
-    Notice | TensorFlowLog | Activity | Loaded | Accepted | Placed | Progress | Evaluated | Outcome
+    Notice
+    | TensorFlowLog
+    | Printed
+    | Stepped
+    | Activity
+    | Loaded
+    | Accepted
+    | Placed
+    | Progress
+    | Evaluated
+    | Outcome
 )
 Send = Callable[[Message], None]

@@ -74,6 +74,7 @@ class ProbeArguments(NamedTuple):
 
 TRAIN = Task[NoArguments, Outcome]("tfrig.engine.tasks.train:train")
 TRAIN_AS_WORKER = Task[NoArguments, Outcome]("tfrig.engine.tasks.train:train_as_worker")
+SCRIPT = Task[NoArguments, Outcome]("tfrig.engine.tasks.script:run_script")
 EVALUATE = Task[NoArguments, Outcome]("tfrig.engine.tasks.evaluate:evaluate")
 CHECK = Task[NoArguments, CheckResult]("tfrig.engine.tasks.check:check")
 PREDICT = Task[PredictArguments, PredictResult]("tfrig.engine.tasks.predict:predict")
