@@ -23,6 +23,7 @@ from .layers import (
     Step,
     build_steps,
     call_steps,
+    channels_last,
 )
 
 SMALLEST_IMAGE = 75
@@ -49,6 +50,7 @@ class InceptionV3(ImageClassifier):
         self.dropout = dropout
         self.auxiliary_weight = auxiliary_weight
 
+    @channels_last()
     def build(self, spec: DataSpec) -> Network:
         self.require_images(spec, SMALLEST_IMAGE)
         blocks = _Blocks(self.weight_decay, self.batch_norm_momentum, len(spec.class_names))

@@ -12,6 +12,7 @@ from tfrig.contract import Array
 from tfrig.errors import RequestError
 
 from .downloads import from_keras
+from .layers import channels_last
 
 URL = (
     "https://storage.googleapis.com/tensorflow/keras-applications/"
@@ -41,6 +42,7 @@ def read_keras_weights(file: Path | None, convolutions: Iterable[str]) -> dict[s
     return values
 
 
+@channels_last()
 def _load(file: Path) -> Any:
     try:
         with h5py.File(file) as content:

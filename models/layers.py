@@ -4,8 +4,9 @@ They nest as TF-Slim's scopes do, so a variable's path is its name in a Slim che
 its children from shapes alone, which spares a forward pass through the whole network.
 """
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,6 +17,17 @@ from tfrig.contract import Tensor
 
 Shape = tuple[Any, ...]
 Size = int | tuple[int, int]
+
+
+@contextlib.contextmanager
+def channels_last() -> Iterator[None]:
+    """Keras's layers take their axes from keras.json, which is meant for the user's own models."""
+    users_format = keras.config.image_data_format()
+    keras.config.set_image_data_format("channels_last")
+    try:
+        yield
+    finally:
+        keras.config.set_image_data_format(users_format)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,16 @@ from tfrig.errors import RequestError
 
 from .classifier import ImageClassifier
 from .downloads import from_hugging_face
-from .layers import Chain, Convolution, Normalization, Shape, Step, build_steps, call_steps
+from .layers import (
+    Chain,
+    Convolution,
+    Normalization,
+    Shape,
+    Step,
+    build_steps,
+    call_steps,
+    channels_last,
+)
 
 SMALLEST_IMAGE = 32
 # Of ImageNet's red, green and blue, in 0 to 1.
@@ -54,6 +63,7 @@ class _ResNet(ImageClassifier):
         super().__init__(weight_decay, label_smoothing, batch_norm_momentum)
         self.head_scopes = (f"{self.scope}/Logits",)
 
+    @channels_last()
     def build(self, spec: DataSpec) -> Network:
         self.require_images(spec, SMALLEST_IMAGE)
         network = _Network(
