@@ -1,5 +1,7 @@
 """Composes conf/ and the overrides with Hydra, and explains what Hydra refuses."""
 
+import contextlib
+import copy
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +21,7 @@ from ..devices.names import canonical_request
 from ..errors import RequestError, suggest
 from ..invocation import command_line
 from ..uris import redact
+from .deletions import as_assignment, deleted_keys, restore_defaults
 from .groups import GROUPS
 from .hydra_internals import Hydra, create_config_search_path
 from .overrides import normalize, split_override
@@ -26,6 +29,7 @@ from .schema import Config, higher_is_better
 from .script.overrides import chosen_script
 from .section import existing
 from .user_code import shadowed_files, with_code_folders
+from .user_files import search_path_entry
 from .validation import validate_values
 from .weights import WeightsLocator
 
@@ -55,7 +59,9 @@ class Composer:
                 path = existing(Path(folder).expanduser().absolute())
                 if anchor == "schema":
                     _refuse_run_folder(path)
-                search_path.prepend("command-line", f"file://{path}", SearchPathQuery(anchor))
+                search_path.prepend(
+                    "command-line", search_path_entry(path), SearchPathQuery(anchor)
+                )
                 self.config_dirs.append(path)
         self.shadowed = shadowed_files(self.config_dirs[0]) if config_dir is not None else {}
         GlobalHydra.instance().clear()
@@ -72,7 +78,12 @@ class Composer:
         self, typed: Sequence[str], *, sweeping: bool = False, commands: Sequence[str] = ()
     ) -> list[str]:
         overrides = [normalize(each, sweeping=sweeping, commands=commands) for each in typed]
-        return [self._with_device_options(each) for each in overrides]
+        overrides = [self._with_device_options(each) for each in overrides]
+        if deleted_keys(overrides):
+            with contextlib.suppress(RequestError):  # `compose` will report it
+                rest = self.compose([x for x in overrides if x[0] != "~"], RunMode.MULTIRUN)
+                overrides = [as_assignment(each, rest) for each in overrides]
+        return overrides
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """With MULTIRUN, the overrides that sweep are left out."""
@@ -119,6 +130,8 @@ class Composer:
         return suggest(option, options)
 
     def _explain(self, refusal: Exception) -> RequestError:
+        if isinstance(refusal, RequestError):
+            return refusal
         message = redact(str(refusal)).strip()
         if getattr(refusal, "missing_cfg_file", "") == "hydra/sweeper/optuna":
             return RequestError("Optuna is not installed.", 'Install it: pip install ".[optuna]"')
@@ -167,13 +180,16 @@ def resolve_config(
 ) -> Config:
     """Resolves and validates a composed configuration."""
     register_resolvers()  # another launcher may have brought it to another process
+    if deleted := deleted_keys(overrides):
+        composed = copy.deepcopy(composed)
+        restore_defaults(composed, deleted)
     try:
         values: dict[str, Any] = {
             str(key): OmegaConf.to_container(node, resolve=True)
             if OmegaConf.is_config(node := composed[key])
             else node
             for key in composed
-            if key != "hydra"
+            if key not in ("hydra", "vars")
         }
     except OmegaConfBaseException as error:
         raise RequestError(
@@ -191,7 +207,7 @@ def resolve_config(
 
 def settle_length(train: dict[str, Any], overrides: Sequence[str], defaults: set[str]) -> None:
     """Of steps and epochs, one typed beats one from a file, and that beats a default."""
-    typed = {split_override(each)[1] for each in overrides}
+    typed = {key for prefix, key, _ in map(split_override, overrides) if prefix != "~"}
     rank = {key: 2 if f"train.{key}" in typed else int(key not in defaults) for key in _LENGTH_KEYS}
     weaker, stronger = sorted(_LENGTH_KEYS, key=rank.__getitem__)
     if rank[weaker] < rank[stronger] and train.get(stronger) is not None:

@@ -25,7 +25,7 @@ _TEXT_KEYS = {
     "hydra.sweep.dir",
 }
 _LIST_KEYS = {"data.features", "train.trainable", "train.exclude_scopes"}
-_OVERRIDE = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[^=]*)(?:=(?P<value>.*))?", re.DOTALL)
+_OVERRIDE = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[^=]*)(?:=(?P<value>.*))?", re.DOTALL)
 _KEY = re.compile(r"[\w./@$-]+", re.ASCII)
 _SWEEP_FUNCTION = re.compile(r"(choice|range|interval|glob|tag|sort|shuffle)\(.*\)")
 
