@@ -1,7 +1,7 @@
 """What a model and a data source must provide. Built-in ones use nothing more than a user's can."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,42 +14,120 @@ from .errors import RequestError
 Tensor: TypeAlias = Any
 Network: TypeAlias = Any  # a Keras 3 model or layer, called as network(inputs, training=...)
 Array: TypeAlias = NDArray[Any]
+Arrays: TypeAlias = Any  # an Array, or a dict of them by name
+Shape: TypeAlias = tuple[Any, ...]  # a length for each axis, or None where it varies
+
+STRING = "string"  # the dtype of text, which arrays hold as objects: str, or UTF-8 bytes
+
+
+def map_arrays(function: Callable[..., Any], arrays: Arrays, *others: Arrays) -> Arrays:
+    """Applies the function to an array, or to each one of a dict. None stays None."""
+    if isinstance(arrays, Mapping):
+        return {name: function(x, *(each[name] for each in others)) for name, x in arrays.items()}
+    return None if arrays is None else function(arrays, *others)
+
+
+def list_arrays(arrays: Arrays) -> list[Any]:
+    if isinstance(arrays, Mapping):
+        return list(arrays.values())
+    return [] if arrays is None else [arrays]
 
 
 @dataclass(frozen=True)
 class Split:
-    """Examples, one to a row. Targets are class numbers or, without classes, real values."""
+    """Examples, one to a row. Targets are class numbers or, without classes, values of any shape.
 
-    inputs: Array
-    targets: Array
+    Several inputs, or several targets, are a dict of arrays. `weights` multiply the examples'
+    losses.
+    """
+
+    inputs: Arrays
+    targets: Arrays
+    weights: Arrays | None = None
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(list_arrays(self.targets)[0])
+
+    @property
+    def parts(self) -> tuple[Arrays, Arrays, Arrays | None]:
+        return self.inputs, self.targets, self.weights
 
     def take(self, rows: Array | slice) -> "Split":
         """The examples at these row numbers."""
-        return Split(self.inputs[rows], self.targets[rows])
+        return Split(*(map_arrays(lambda array: array[rows], part) for part in self.parts))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream(Split):
+    """Examples that are never in memory together. Its arrays hold only the first few."""
+
+    read: Callable[[], Iterator[Split]]  # goes through them once, a batch at a time
+    # In one pass. For a stream that has no end, they count the part that was looked at.
+    examples: int
+    batches: int
+    is_endless: bool = False
+    batch_size: int | None = None  # of the user's own batches; None: they are arbitrary
+    # How often each target occurs, if they are single whole numbers.
+    target_counts: Mapping[int, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.examples
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    """One example's part of an array."""
+
+    shape: Shape = ()
+    dtype: str = "float32"
 
 
 @dataclass(frozen=True)
 class DataSpec:
     """What one example looks like. It is saved with every checkpoint."""
 
-    input_shape: tuple[int, ...]
+    input_shape: Shape
     input_dtype: str = "float32"
     class_names: tuple[str, ...] = ()
     feature_names: tuple[str, ...] = ()
     target_name: str = "y"
+    # For several inputs, which reach the network as a dict. `input_shape` is then ().
+    named_inputs: Mapping[str, ArraySpec] = field(default_factory=dict, hash=False)
+    named_targets: Mapping[str, ArraySpec] = field(default_factory=dict, hash=False)
+    # Of a single target that is no class. Left out, it is taken from the arrays.
+    target: ArraySpec | None = None
+    # False where an input of rank 3 is something else than pixels, such as a mask.
+    has_pixels: bool = True
+    # Whether the classes came as one-hot rows. The splits hold class numbers all the same.
+    was_one_hot: bool = False
+    # What `Model.adapt_to` found in the training data, as JSON values.
+    learnt: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # Of the network's lookup layers, in order. The runner fills them in.
+    vocabularies: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+
+    @property
+    def inputs(self) -> ArraySpec | dict[str, ArraySpec]:
+        return dict(self.named_inputs) or ArraySpec(tuple(self.input_shape), self.input_dtype)
+
+    @property
+    def targets(self) -> ArraySpec | dict[str, ArraySpec]:
+        """As the model's loss gets them."""
+        shape = self.target.shape if self.target and not self.class_names else ()
+        return dict(self.named_targets) or ArraySpec(shape, self.target_dtype)
 
     @property
     def target_dtype(self) -> str:
-        """The type in which the model's loss gets its targets."""
-        return "int64" if self.class_names else self.input_dtype
+        """The type in which the model's loss gets a single target."""
+        if self.class_names:
+            return "int64"
+        if self.target:
+            return self.target.dtype
+        return "float64" if self.input_dtype == "float64" else "float32"
 
     @property
     def is_image(self) -> bool:
         """Whether an input is height × width × channels. Images are RGB, in 0 to 255."""
-        return len(self.input_shape) == 3
+        return len(self.input_shape) == 3 and self.has_pixels
 
 
 @dataclass(frozen=True)
@@ -79,6 +157,8 @@ class LoadContext:
     on_progress: Callable[[int, int], None] = lambda done, total: None
     # Set when the data is for a trained model, whose classes and columns it has to match.
     trained_on: DataSpec | None = None
+    threads: int | None = None  # the job's share of the cores; None: all
+    command: tuple[str, ...] = ()  # the job's arguments, for a remedy that repeats them
 
 
 class DataSource(ABC):
@@ -99,11 +179,20 @@ class Model(ABC):
     # Pixels a side that an image model was designed for.
     image_size = 224
 
+    def adapt_to(self, data: Data) -> Data:
+        """Sees the data before `build`, in training only, and returns it with any change.
+
+        What `build` needs of it, such as vocabularies, goes into `spec.learnt`: the commands that
+        use a trained model have that spec, and not the data. It may add notices and warnings.
+        """
+        return data
+
     @abstractmethod
     def build(self, spec: DataSpec) -> Network:
-        """Makes a Keras model for examples like `spec`.
+        """Makes a Keras model for examples like `spec`. It runs eagerly, on the CPU.
 
-        It scales its own input, so an export cannot disagree with it.
+        Weights that it loads or adapts are kept. The network scales its own input, so an export
+        cannot disagree with it.
         """
 
     @abstractmethod
@@ -122,6 +211,26 @@ class Model(ABC):
     def metrics(self, outputs: Any, targets: Tensor) -> Mapping[str, Tensor]:
         """From a batch, as for `loss`: each metric's value per example. Their means are logged."""
         return {}
+
+    def call_network(self, network: Network, inputs: Any, training: bool) -> Any:
+        """The outputs for a batch of inputs."""
+        return network(inputs, training=training)
+
+    def batch_loss(self, batch: Split, outputs: Any, training: bool) -> Tensor | None:
+        """For a model with no loss per example: the mean loss of a batch of tensors, in place of
+        `loss`. It applies the batch's weights, and adds the network's own `losses`.
+        """
+        return None
+
+    def keras_metrics(self) -> Any:
+        """A Keras metric for whole splits, whose result is a dict. It gets the targets, the
+        network's outputs and the weights.
+        """
+        return None
+
+    def keras_optimizer(self) -> Any:
+        """The Keras optimizer that `optimizer=keras` stands for."""
+        return None
 
     def split_at_head(self, network: Network) -> tuple[Callable[..., Any], Network] | None:
         """For `train.cache_features`: `body(inputs)`, one tensor of features in inference mode,

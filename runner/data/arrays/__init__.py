@@ -1,0 +1,1 @@
+"""Data that people have as arrays or as a tf.data.Dataset."""

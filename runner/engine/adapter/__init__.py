@@ -1,0 +1,1 @@
+"""`model=keras`: a Keras model, as its author made it, behind the contract."""

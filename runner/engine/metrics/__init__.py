@@ -1,0 +1,1 @@
+"""Metrics over many batches, on Keras's own classes."""
