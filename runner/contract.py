@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .errors import RequestError
@@ -56,6 +57,9 @@ class Split:
         """The examples at these row numbers."""
         return Split(*(map_arrays(lambda array: array[rows], part) for part in self.parts))
 
+    def class_counts(self, classes: int) -> list[int]:
+        return list(np.bincount(self.targets.astype(np.int64), minlength=classes).tolist())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Stream(Split):
@@ -72,6 +76,9 @@ class Stream(Split):
 
     def __len__(self) -> int:
         return self.examples
+
+    def class_counts(self, classes: int) -> list[int]:
+        return [self.target_counts.get(number, 0) for number in range(classes)]
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,8 @@ def create_model(config: Config) -> Model:
     return create("model", arguments, Model, config.code_folders)  # type: ignore[type-abstract]
 
 
-def load_data(source: DataSource, context: LoadContext) -> Data:
+def load_data(source: DataSource, context: LoadContext, model: Model | None = None) -> Data:
+    """With a model that is to be trained, the data as that model has adapted to it."""
     data = source.load(context)
     if not isinstance(data, Data):
         raise _broken(source, "load", data, "a tfrig.contract.Data")
@@ -72,7 +73,7 @@ def load_data(source: DataSource, context: LoadContext) -> Data:
             raise _broken(source, "load", "a target that is no class", f"0 to {classes - 1}")
     if not len(data.validation) or not (len(data.train) or context.trained_on):
         raise _broken(source, "load", "an empty split", "examples in both")
-    return data
+    return data if model is None or context.trained_on else model.adapt_to(data)
 
 
 def build_network(model: Model, spec: DataSpec) -> Network:

@@ -49,7 +49,8 @@ def evaluate(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
             send(Notice(text, is_warning=True))
         send(Activity("building the model"))
         layout, train = request.layout.with_head(model.head_scopes), request.config.train
-        at_once = len(split) if train.batch_size == "all" else train.batch_size // train.accumulate
+        size = train.batch_size
+        at_once = size // train.accumulate if isinstance(size, int) else len(split)
         with session.graph.as_default():
             feed = evaluation_feed(data, at_once)
             with placed_by(session.graph, layout):

@@ -65,7 +65,7 @@ class _ImageReader:
         self._session, self._threads = session, request.threads
         trained_with = request.config.train.batch_size
         self._batch_size = _MOST_IMAGES_AT_ONCE
-        if trained_with != "all":
+        if isinstance(trained_with, int):
             self._batch_size = min(trained_with, _MOST_IMAGES_AT_ONCE)
         with tf.device(HOST.tensorflow_name):
             self._decoded = tf.compat.v1.placeholder(tf.uint8, (None, None, 3))
