@@ -78,7 +78,7 @@ class Plan:
 
 def make_plan(config: Config, examples: int, replicas: int = 1) -> Plan:
     train, rate = config.train, config.optimizer.learning_rate
-    batch_size = examples if train.batch_size == "all" else train.batch_size
+    batch_size = examples if train.batch_size == "all" else train.batch_size or 32
     pieces = replicas * train.accumulate
     if train.accumulate > 1 and batch_size < pieces:
         raise RequestError(
