@@ -27,15 +27,17 @@ train:
   # The run's length is steps or epochs. One marked ${default:...} yields to the other.
   steps: ${default:1000}
   epochs: null
-  batch_size: 32  # examples a step, on all replicas together, or "all"
+  batch_size: 32  # examples a step, on all replicas together, or "all"; null: a Dataset's own, else 32
   accumulate: 1  # go through each batch in this many pieces, to need less memory
   log_every: null  # in steps; null: a hundredth of the run
   eval_every: null  # in steps; null: whole epochs, about a tenth of the run; 0: only at the end
   checkpoint_every: 0  # in steps; 0: only by time, at a new best, and at the end
   checkpoint_seconds: 600  # the longest time between checkpoints
   keep_checkpoints: 3  # how many of the newest to keep, besides the best
+  metrics: null  # Keras's metrics by name, such as [AUC,F1,IoU]; they replace those of compile()
+  class_weights: null  # balanced: in the training loss, every class weighs the same
   monitor: eval/loss  # the metric that decides which checkpoint is best
-  monitor_mode: auto  # min or max; auto: max for accuracy, r2 and the like
+  monitor_mode: auto  # min or max; auto: known from the metric's name, or else asked for
   patience: null  # stop after this many evaluations without a new best; null: never
   init_from: null  # take the first weights from a run, or from a TF-Slim checkpoint
   exclude_scopes: []  # scopes that keep fresh weights all the same; head stands for the model's heads

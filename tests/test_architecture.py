@@ -95,7 +95,10 @@ def test_private_modules_are_imported_in_one_place_for_each_library():
         for name in imports_of(path)
         if PRIVATE_MODULE.search(name)
     }
-    assert importers == {(x, f"{x}_internals") for x in ("hydra", "mlflow", "tensorflow")}
+    assert importers
+    assert {
+        (library, file) for library, file in importers if file != f"{library}_internals"
+    } == set()
 
 
 def test_no_folder_is_crowded():

@@ -1,15 +1,16 @@
 """The keys of the built-in models and data sources, which can be checked without TensorFlow."""
 
 import codecs
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, ValidationInfo
 
 from ..errors import RequestError
-from .section import BelowOne, ExistingFile, ExistingFolder, Section, Text
+from .section import BelowOne, ExistingFile, ExistingFolder, Section, Text, absolute, existing
 from .weights import NO_WEIGHTS, ModelWeights
 
 MAX_IMAGE_SIZE = 4096
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 
 def _known_encoding(name: str) -> str:
@@ -18,6 +19,22 @@ def _known_encoding(name: str) -> str:
     except LookupError:
         raise RequestError(f"{name} is not an encoding.", "Try utf-8, gbk or cp1252.") from None
     return name
+
+
+def _function(name: str) -> str:
+    module, _, function = name.replace(".py:", ".").replace(":", ".").rpartition(".")
+    if function == "py" or not all(map(str.isidentifier, [*module.split("."), function])):
+        raise RequestError(
+            f"{name} is not the name of a function.",
+            "Write it as module.function: mine.make is `def make` in mine.py, in this folder.",
+        )
+    return f"{module}.{function}"
+
+
+def _keras_source(name: str, info: ValidationInfo) -> str:
+    if name.lower().endswith(KERAS_SUFFIXES):
+        return str(existing(absolute(name, info)).resolve())
+    return name if name.isidentifier() else _function(name)
 
 
 def as_list(value: object) -> object:
@@ -46,6 +63,13 @@ class InceptionOptions(ClassifierOptions):
     auxiliary_weight: NonNegativeFloat
 
 
+class KerasOptions(Section):
+    source: Annotated[Text, AfterValidator(_keras_source)]
+    arguments: dict[str, Any]
+    loss: Text | None
+    weights: ModelWeights = NO_WEIGHTS
+
+
 class DataOptions(Section):
     validation_fraction: BelowOne
 
@@ -57,6 +81,15 @@ class QuadraticOptions(DataOptions):
 
 class DigitsOptions(DataOptions):
     image_size: ImageSize
+
+
+class ArraysOptions(DataOptions):
+    path: ExistingFile
+
+
+class PythonOptions(DataOptions):
+    source: Annotated[Text, AfterValidator(_function)]
+    arguments: dict[str, Any]
 
 
 class ImageFolderOptions(DataOptions):
@@ -88,6 +121,9 @@ OPTIONS_BY_TARGET: dict[str, type[Section]] = {
     "tfrig.models.inception_v3.InceptionV3": InceptionOptions,
     "tfrig.models.resnet.ResNet18": ClassifierOptions,
     "tfrig.models.resnet.ResNet50": ClassifierOptions,
+    "tfrig.engine.adapter.model.KerasModel": KerasOptions,
+    "tfrig.data.array_file.ArrayFile": ArraysOptions,
+    "tfrig.data.python_function.PythonFunction": PythonOptions,
     "tfrig.data.quadratic.Quadratic": QuadraticOptions,
     "tfrig.data.digits.Digits": DigitsOptions,
     "tfrig.data.image_folder.ImageFolder": ImageFolderOptions,

@@ -25,7 +25,7 @@ from .deletions import as_assignment, deleted_keys, restore_defaults
 from .groups import GROUPS
 from .hydra_internals import Hydra, create_config_search_path
 from .overrides import normalize, split_override
-from .schema import Config, higher_is_better
+from .schema import Config, direction_of
 from .script.overrides import chosen_script
 from .section import existing
 from .user_code import shadowed_files, with_code_folders
@@ -164,11 +164,19 @@ def register_resolvers() -> None:
     OmegaConf.register_new_resolver(
         "random_suffix", lambda: secrets.token_hex(3), use_cache=True, replace=True
     )
-    OmegaConf.register_new_resolver(
-        "direction_of",
-        lambda metric: "maximize" if higher_is_better(metric) else "minimize",
-        replace=True,
-    )
+    OmegaConf.register_new_resolver("direction_of", _search_direction, replace=True)
+
+
+def _search_direction(objective: str, monitor: str = "", monitor_mode: str = "auto") -> str:
+    is_monitored = objective.removeprefix("eval/") == monitor.removeprefix("eval/")
+    mode = monitor_mode if is_monitored and monitor_mode != "auto" else direction_of(objective)
+    if mode is None:
+        keys = "train.monitor_mode=min or max"
+        raise RequestError(
+            f"It is not known whether a higher {objective} is better. "
+            f"Add {keys if is_monitored else 'hydra.sweeper.direction=minimize or maximize'}."
+        )
+    return f"{mode}imize"
 
 
 def resolve_config(

@@ -15,6 +15,8 @@ from .groups import GROUPS
 _TEXT_KEYS = {
     "data.path",
     "data.target",
+    "data.source",
+    "model.source",
     "model.weights",
     "train.init_from",
     "tracking.experiment",
@@ -47,6 +49,8 @@ def normalize(override: str, *, sweeping: bool, commands: Collection[str] = ()) 
         prefix, key = "++", key.replace("/", ".")
     elif key.startswith("tracking.tags"):
         prefix = "++"
+    elif key.split(".")[:2] in (["model", "arguments"], ["data", "arguments"]):
+        prefix = "++"  # the keys are those of the user's function
     elif key in GROUPS:
         prefix = ""  # every group is in the defaults list already
     elif prefix and ("." in key or key in ("seed", "objective")):

@@ -24,12 +24,26 @@ from .script.section import ScriptConfig
 from .section import BelowOne, Section, Share, Text
 from .weights import WeightsSource
 
-_HIGHER_IS_BETTER = re.compile(r"accuracy|\br2\b|precision|recall|f1|auc|per_second|share_on")
+# Words of a metric's name. One that says "lower" wins, as in dice_loss.
+_LOWER = r"loss|errors?|err|r?msl?e|mae|s?mape|\w*entropy|nll|perplexity|\w*hinge|kld?|huber"
+_LOWER += r"|divergence|distance|log_?cosh|poisson|false|wer|cer|seconds|mb|moved|wait|std"
+_HIGHER = r"\w*accuracy|acc|r2|precision|recall|f1\w*|f_?beta|\w*auc|m?iou|io_u|dice|jaccard|psnr"
+_HIGHER += r"|ssim|m?ap|mcc|kappa|bleu|sensitivity|specificity|similarity|correlation|true"
+_HIGHER += r"|per_second|share_on"
 _OWN_TAGS = re.compile(r"(device|git|hardware|mlflow|perf|source|tfrig|version)\.")
 
 
+def direction_of(metric: str) -> Literal["min", "max"] | None:
+    """Which way is better, where the name says so."""
+
+    def has(words: str) -> bool:
+        return re.search(rf"(?<![a-z])({words})(?![a-z])", metric, re.IGNORECASE) is not None
+
+    return "min" if has(_LOWER) else "max" if has(_HIGHER) else None
+
+
 def higher_is_better(metric: str) -> bool:
-    return _HIGHER_IS_BETTER.search(metric) is not None
+    return direction_of(metric) == "max"
 
 
 def flatten(values: Mapping[str, Any], separator: str = ".") -> Iterator[tuple[str, Any]]:
@@ -115,13 +129,15 @@ class SessionConfig(Section):
 class TrainConfig(Section):
     steps: PositiveInt | None
     epochs: PositiveFloat | None
-    batch_size: PositiveInt | Literal["all"]
+    batch_size: PositiveInt | Literal["all"] | None
     accumulate: PositiveInt = 1
     log_every: PositiveInt | None
     eval_every: NonNegativeInt | None
     checkpoint_every: NonNegativeInt
     checkpoint_seconds: PositiveFloat
     keep_checkpoints: PositiveInt
+    metrics: Annotated[list[Text], BeforeValidator(as_list)] | None = None
+    class_weights: Literal["balanced"] | None = None
     monitor: Metric
     monitor_mode: Literal["auto", "min", "max"]
     patience: PositiveInt | None

@@ -2,7 +2,6 @@
 
 import contextlib
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,10 +88,12 @@ def load_model_and_data(
     context = LoadContext(
         seed=config.seed,
         image_size=model.image_size,
-        on_progress=lambda done, total: send(Activity("checking the files", done, total)),
+        on_progress=lambda done, total: send(Activity("checking the data", done, total)),
         trained_on=trained_on,
+        threads=request.threads,
+        command=tuple(request.command),
     )
-    data = load_data(source, context)
+    data = load_data(source, context, model)
     for text in data.notices:
         send(Notice(text))
     for text in data.warnings:
@@ -105,7 +106,8 @@ def describe_data(request: JobRequest, data: Data, **splits: Split) -> Loaded:
     profile: dict[str, Any] = {name: len(split) for name, split in splits.items()}
     if classes := data.spec.class_names:
         for name, split in splits.items():
-            counts = Counter(split.targets.tolist())
+            counts = split.class_counts(len(classes))
             profile[f"{name}_classes"] = {each: counts[n] for n, each in enumerate(classes)}
-    source = request.config.data.get("path") or request.config.data["_target_"]
+    section = request.config.data
+    source = section.get("path") or section.get("source") or section["_target_"]
     return Loaded({"source": str(source), "fingerprint": data.fingerprint, "profile": profile})

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypedDict, TypeVar
 
-from ..contract import Array
+from ..contract import Array, Arrays
 from ..devices.names import Device
 from ..errors import RequestError
 from .messages import Outcome
 
 Arguments = TypeVar("Arguments")
 Result = TypeVar("Result")
-ExportFormat = Literal["saved_model", "frozen", "mlflow"]
+ExportFormat = Literal["saved_model", "frozen", "mlflow", "keras", "tflite"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class CheckResult(TypedDict):
 class PredictArguments(TypedDict):
     checkpoint: Path
     images: list[Path]
-    rows: Array | None
+    rows: Arrays | None  # a dict of arrays for a model with named inputs
 
 
 class PredictResult(TypedDict):
