@@ -10,9 +10,10 @@ import charset_normalizer
 
 from .errors import RequestError
 
-UNICODE = ("utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be")
+_MARKED, _UNMARKED = ("utf_16", "utf_32"), ("utf_16_le", "utf_16_be")
+UNICODE = ("utf_8", *_MARKED, *_UNMARKED)
 # Ties go to the earlier. GB 2312 is the usual part of GB 18030, whose rest also fits `Höhe`.
-COMMON = (*UNICODE[:3], "gb2312", "cp1252", "gb18030", "latin_1", *UNICODE[3:])
+COMMON = ("utf_8", *_MARKED, "gb2312", "cp1252", "gb18030", "latin_1", *_UNMARKED)
 # A few words cannot tell these from the common ones, so only a word that was typed brings them in.
 _OTHERS = ("cp932", "cp949", "cp950", "cp1251", "cp1250", "mac_roman")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -40,13 +41,15 @@ def decode_text(data: bytes, encoding: str | None = None, choices: Sequence[str]
     """A byte-order mark decides, then `encoding`, then which of `choices` reads most like text."""
     if encoding is not None and not data.startswith(_BYTE_ORDER_MARKS):
         return Text(_decode_as(data, encoding), encoding, is_guessed=False)
+    # UTF-16 without a mark has NULs, in its line ends if nowhere else. Other text has none.
+    has_nuls = b"\0" in data[:_SEARCHED_BYTES].rstrip(b"\0")
+    possible = [name for name in choices if has_nuls or name not in _UNMARKED] or ["utf_8"]
     matches = charset_normalizer.from_bytes(
-        data, cp_isolation=list(choices), threshold=math.inf, preemptive_behaviour=False
+        data, cp_isolation=possible, threshold=math.inf, preemptive_behaviour=False
     )
 
     def rank(match: charset_normalizer.CharsetMatch) -> tuple[bool, float, int]:
-        # Bytes are hardly ever UTF-8 by chance, except those of UTF-16, which has NULs.
-        is_sure = match.bom or (match.encoding == "utf_8" and b"\0" not in data[:64])
+        is_sure = match.bom or (match.encoding == "utf_8" and not has_nuls)
         place = min(choices.index(name) for name in match.could_be_from_charset if name in choices)
         return not is_sure, round(match.chaos, 2), place
 

@@ -36,6 +36,12 @@ def test_a_typed_word_reveals_the_encoding(name, encoding):
     assert text.encoding in text.guess
 
 
+@pytest.mark.parametrize("encoding", ["gbk", "euc-kr", "cp932", "cp1251"])
+def test_a_few_words_are_not_taken_for_utf_16(encoding):
+    assert decode_text("да\nно\n".encode(encoding)).is_guessed
+    assert decode_text("猫\n狗\n玫瑰".encode("gbk")).content == "猫\n狗\n玫瑰"
+
+
 def test_a_named_encoding_yields_only_to_a_byte_order_mark():
     assert decode_text("é".encode(), "latin-1") == ("Ã©", "latin-1", False)
     assert decode_text("é".encode("utf-8-sig"), "latin-1").content == "é"
