@@ -54,7 +54,7 @@ def decode_text(data: bytes, encoding: str | None = None, choices: Sequence[str]
         return not is_sure, round(match.chaos, 2), place
 
     best = min(matches, key=rank, default=None)
-    if best is None or (rank(best)[0] and best.chaos > 1):
+    if best is None or (has_nuls and not best.bom and best.chaos > 1):
         raise RequestError("The file is not text, or its encoding is unusual or mixed.", _REMEDY)
     name = best.encoding.replace("_", "-")
     return Text(str(best), name, is_guessed=best.encoding not in UNICODE)
