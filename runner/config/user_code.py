@@ -12,6 +12,11 @@ def is_built_in(target: object) -> bool:
     return str(target).startswith("tfrig.")
 
 
+def names_own_code(section: Mapping[str, Any]) -> bool:
+    """A class of the user's, or a built-in one whose `source` may be the user's function."""
+    return "source" in section or not is_built_in(section.get("_target_"))
+
+
 def with_code_folders(
     values: Mapping[str, Any], cwd: Path, config_dirs: Sequence[Path]
 ) -> list[str]:
@@ -20,7 +25,7 @@ def with_code_folders(
     given = given if isinstance(given, list) else [given]
     folders = [Path(cwd, Path(str(each)).expanduser()) for each in given]
     sections = [values.get("model"), values.get("data")]
-    if any(isinstance(each, dict) and not is_built_in(each.get("_target_")) for each in sections):
+    if any(isinstance(each, dict) and names_own_code(each) for each in sections):
         folders += [cwd, *(folder for each in config_dirs for folder in (each, each.parent))]
     return list(dict.fromkeys(str(folder.resolve()) for folder in folders))
 
