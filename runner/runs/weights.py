@@ -14,7 +14,7 @@ from .records import Record
 RUN_SUFFIX = ".npz"
 
 
-PUBLISHED_SUFFIXES = (".h5", ".safetensors")
+PUBLISHED_SUFFIXES = (".h5", ".keras", ".safetensors")
 
 
 def locate_weights(name: str, cwd: Path, before: float = math.inf) -> Path:
