@@ -35,7 +35,7 @@ def columns_of(rows: Sequence[Row]) -> list[Column]:
         figures("final", as_typed(objective or "metric"), lambda row: _final(row, not objective)),
         figures("steady", "examples/s", _speed),
         figures("first", "step", lambda row: _mean(row, "perf/first_step_seconds", "{:.2f} s")),
-        figures("peak", "memory", lambda row: _mean(row, "perf/peak_memory_mb", "{:.0f} MB")),
+        figures("peak", "memory", _peak_memory),
     ]
 
 
@@ -72,6 +72,7 @@ def values_of(row: Row) -> dict[str, Any]:
         "examples_per_second_std": row.speed.spread if row.speed else None,
         "first_step_seconds": mean(row.measure("perf/first_step_seconds")),
         "peak_memory_mb": mean(row.measure("perf/peak_memory_mb")),
+        "peak_gpu_memory_mb": mean(row.measure("perf/peak_gpu_memory_mb")),
         "shared_machine": row.shared_machine,
     }
 
@@ -102,3 +103,9 @@ def _speed(row: Row) -> str:
 
 def _mean(row: Row, metric: str, pattern: str) -> str:
     return pattern.format(measure.mean) if (measure := row.measure(metric)) else _ABSENT
+
+
+def _peak_memory(row: Row) -> str:
+    if "gpu" in row.first.device_kinds:
+        return _mean(row, "perf/peak_gpu_memory_mb", "{:.0f} MB GPU")
+    return _mean(row, "perf/peak_memory_mb", "{:.0f} MB")

@@ -108,6 +108,8 @@ def _differ(low: _Loss, high: _Loss) -> bool:
 def _disagreement(low: _Loss, high: _Loss) -> str:
     if len({loss.run.config.get("session.precision") for loss in (low, high)}) > 1:
         advice = "Their precision differs, which is the likely cause."
+    elif len({bool(loss.run.metrics.get("session/tf32")) for loss in (low, high)}) > 1:
+        advice = "One used TF32, which rounds float32 products. session.tf32=false turns it off."
     elif len(low.row.runs) == 1:
         advice = "Rounding can grow in training. Add seed=0,1,2 to see if seeds differ as much."
     else:
