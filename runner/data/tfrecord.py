@@ -1,4 +1,4 @@
-"""Images in TFRecord shards, as TF-Slim's converters write them. They are read by position."""
+"""Images in TFRecord shards, as TF-Slim's converters and TFDS write them, read by position."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,16 +12,18 @@ from ..errors import RequestError
 from .holdout import fingerprint_of
 from .images.prepare import image_spec, preparing
 from .images.splitting import Example, split_examples
+from .questions import answering_with
 from .shards.classes import as_trained, name_labels
+from .shards.features import FeatureNames, choose_features, is_unlabelled
 from .shards.index import ShardIndex
-from .shards.label_file import find_label_file
+from .shards.label_file import LabelFile, find_label_file
 from .shards.names import (
-    VALIDATION_SPLITS,
     ShardName,
     list_shards,
     name_few,
     require_split,
     shards_of,
+    validation_splits,
 )
 
 
@@ -34,16 +36,20 @@ class TfRecord(DataSource):
     train_split: str = "train"
     validation_split: str | None = None
     validation_fraction: float = 0.2
+    image_feature: str | None = None
+    label_feature: str | None = None
+    encoding: str | None = None
 
     def load(self, context: LoadContext) -> Data:
         shards = list_shards(Path(self.path))
-        sides = self._choose_shards(shards, can_lack_training=context.trained_on is not None)
-        label_file = find_label_file(Path(self.path))
-        index = ShardIndex(sorted({*sides[0], *sides[1]}), context.on_progress)
+        with answering_with(context.command):
+            sides, features = self._choose_shards(shards, is_trained=context.trained_on is not None)
+        label_file = self._find_label_file([*sides[0], *sides[1]][0], features)
+        index = ShardIndex(sorted({*sides[0], *sides[1]}), context.on_progress, features)
         train, validation = (_entries(index, paths) for paths in sides)
         names, notices = name_labels(index, label_file, self.labels_offset)
         if unused := [shard.path.name for shard in shards if shard.path not in index.entries]:
-            notices.append(f"Ignored the shards of other splits: {name_few(unused)}.")
+            notices.append(f"Ignored the shards of other or unlabelled splits: {name_few(unused)}.")
         warnings = [*(label_file.warnings if label_file else []), *_empty_shard_warnings(index)]
 
         if not len(validation) and self.validation_fraction > 0:
@@ -75,16 +81,36 @@ class TfRecord(DataSource):
         )
 
     def _choose_shards(
-        self, shards: Sequence[ShardName], *, can_lack_training: bool
-    ) -> tuple[list[Path], list[Path]]:
-        training = shards_of(shards, self.train_split)
-        others = [shard for shard in shards if shard not in training]
-        present = (split for split in VALIDATION_SPLITS if shards_of(others, split))
-        split = self.validation_split or next(present, None)
-        validation = require_split(shards, split, "data.validation_split") if split else []
-        if can_lack_training and validation and not training:
-            return [], validation
-        return require_split(shards, self.train_split, "data.train_split"), validation
+        self, shards: Sequence[ShardName], *, is_trained: bool
+    ) -> tuple[tuple[list[Path], list[Path]], FeatureNames]:
+        """For training and for validation. A trained model needs none of the first."""
+        for_training = set(shards_of(shards, self.train_split))
+        others = [shard for shard in shards if shard not in for_training]
+        splits = [self.validation_split] if self.validation_split else validation_splits(others)
+        named = self.image_feature, self.label_feature
+        if is_trained and splits and not for_training:
+            validation = require_split(shards, splits[0], "data.validation_split")
+            return ([], validation), choose_features(validation, *named)
+        training = require_split(shards, self.train_split, "data.train_split")
+        features = choose_features(training, *named)
+        for split in splits:
+            validation = require_split(shards, split, "data.validation_split")
+            if not is_unlabelled(validation, features):
+                return (training, validation), features
+            if self.validation_split:
+                raise RequestError(
+                    f"The records of the split {split} have no label in {features.label}.",
+                    "Choose another data.validation_split, or leave it out.",
+                )
+        return (training, []), features
+
+    def _find_label_file(self, shard: Path, features: FeatureNames) -> LabelFile | None:
+        """The nearest, from the shard's folder up to the data's."""
+        for folder in shard.parents:
+            found = find_label_file(folder, feature=features.label, encoding=self.encoding)
+            if found or folder == Path(self.path):
+                return found
+        return None
 
 
 def _entries(index: ShardIndex, paths: Sequence[Path]) -> Array:

@@ -5,14 +5,13 @@ import hashlib
 import json
 import os
 import stat
-import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import PIL
-import platformdirs
 
+from ..cache import CacheFile, file_state, short_hash
 from .decoding import MAX_PIXELS, BadImageError, decode_image
 
 # Change the first number whenever decode_image comes to refuse something new.
@@ -23,14 +22,17 @@ _FILES_IN_FLIGHT = 256
 
 
 def check_images(
-    root: Path, paths: Sequence[str], on_progress: Callable[[int, int], None]
+    root: Path,
+    paths: Sequence[str],
+    on_progress: Callable[[int, int], None],
+    threads: int | None = None,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """By path: the content digest of each sound file, and what is wrong with each other one."""
     cache = _Cache(root)
     digests: dict[str, str] = {}
     problems: dict[str, str] = {}
     on_progress(0, len(paths))
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(_MAX_THREADS, threads or os.cpu_count() or 1))
     try:
         for start in range(0, len(paths), _FILES_IN_FLIGHT):
             batch = paths[start : start + _FILES_IN_FLIGHT]
@@ -54,9 +56,7 @@ def _check(path: str, cache: "_Cache") -> str:
     status = file.stat()
     if not stat.S_ISREG(status.st_mode):
         raise BadImageError(path, "is not a regular file")
-    # The change time moves even when a copy keeps the size and the modification time.
-    state = f"{path!a} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    key = hashlib.sha256(state.encode()).hexdigest()[:32]
+    key = short_hash(f"{path!a} {file_state(status)}")
     if not isinstance(digest := cache.earlier.get(key), str):
         decode_image(file)
         with file.open("rb") as stream:
@@ -66,29 +66,16 @@ def _check(path: str, cache: "_Cache") -> str:
 
 
 class _Cache:
-    """Digests of the sound files of one folder. Losing it only costs time, so it never fails."""
+    """Digests of the sound files of one folder."""
 
     def __init__(self, root: Path) -> None:
+        self._file = CacheFile("image_checks", f"{_DECODER} {root!a}", ".json", root)
         self.earlier: dict[str, object] = {}
         self.current: dict[str, str] = {}
-        self._file: Path | None = None
-        with contextlib.suppress(OSError, ValueError, TypeError, RuntimeError):
-            folder = (
-                platformdirs.user_cache_path("tfrig", appauthor=False).resolve() / "image_checks"
-            )
-            if not folder.is_relative_to(root.resolve()):
-                name = hashlib.sha256(f"{_DECODER} {root!a}".encode()).hexdigest()[:32]
-                self._file = folder / f"{name}.json"
-                self.earlier = dict(json.loads(self._file.read_bytes()))
+        with contextlib.suppress(ValueError, TypeError):
+            self.earlier = dict(json.loads(self._file.read()))
 
     def save(self, *, complete: bool) -> None:
         entries = self.current if complete else self.earlier | self.current
-        if self._file is None or entries == self.earlier:
-            return
-        with contextlib.suppress(OSError):
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._file.parent) as scratch:
-                draft = Path(scratch, "draft")
-                with draft.open("w") as stream:
-                    json.dump(entries, stream)
-                draft.replace(self._file)
+        if entries != self.earlier:
+            self._file.write(json.dumps(entries).encode())

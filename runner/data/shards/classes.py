@@ -64,7 +64,7 @@ def as_trained(
             matched[label] = spelling
         else:
             cause = f"{name} (label {label}) is not one of the training classes."
-            remedy = f"Check the names in labels.txt. {suggest(name, trained)}"
+            remedy = f"Check the names in the label file. {suggest(name, trained)}"
             errors.append(RequestError(cause, remedy))
     if errors:
         raise RequestErrors(errors)

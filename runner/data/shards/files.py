@@ -1,6 +1,8 @@
 """The records of one shard: all of them in order and checked, or any one by its place."""
 
+import contextlib
 import gzip
+import os
 import shutil
 import struct
 import tempfile
@@ -19,15 +21,15 @@ from ..images.decoding import readable_name
 _HEADER = struct.Struct("<QI")
 _FOOTER_BYTES = 4
 _CHUNK_BYTES = 1 << 16
+_DAMAGE_REMEDY = "Copy the shard again, or convert the images again."
 
 
 class BadShardError(RequestError):
     """`reason` completes a sentence that starts with the shard's name."""
 
-    def __init__(self, path: Path, reason: str) -> None:
-        name = readable_name(path.name)
-        super().__init__(f"{name} {reason}.", "Copy the shard again, or convert the images again.")
-        self.args = (path, reason)  # what unpickling passes to __init__
+    def __init__(self, path: Path, reason: str, remedy: str = _DAMAGE_REMEDY) -> None:
+        super().__init__(f"{readable_name(path.name)} {reason}.", remedy)
+        self.args = (path, reason, remedy)  # what unpickling passes to __init__
 
 
 class Spool:
@@ -69,25 +71,31 @@ class Shard:
 
     def records(self) -> Iterator[tuple[int, bytes]]:
         """The offset and content of each. TensorFlow's reader verifies the checksums."""
-        offset, count = 0, 0
+        offset, count, size = 0, 0, self.unpack()
         try:
-            compression = self._compression()
-            size = self._unpack(compression) if compression else self.path.stat().st_size
-            for content in tf.compat.v1.io.tf_record_iterator(bytes(self.path), compression):
+            for content in _contents(self.path):
                 yield offset + _HEADER.size, content
                 offset += _HEADER.size + len(content) + _FOOTER_BYTES
                 count += 1
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise BadShardError(self.path, f"is damaged ({error})") from error
-        except EOFError:
-            raise BadShardError(self.path, "is truncated: its compressed data breaks off") from None
-        except OSError as error:
-            raise BadShardError(self.path, f"cannot be read ({error.strerror})") from error
         except tf.errors.OpError as error:
             if "truncated" not in error.message:
                 raise BadShardError(self.path, f"is damaged in record {count + 1:,}") from error
         if offset != size:
             raise BadShardError(self.path, f"is truncated in record {count + 1:,}")
+
+    def status(self) -> os.stat_result:
+        with _explained(self.path):
+            return self.path.stat()
+
+    def unpack(self) -> int:
+        """Makes a compressed shard ready for `read`. Returns the size of the records."""
+        if not (compression := _compression(self.path)):
+            return self.status().st_size
+        self._start_in_spool = self._spool.size
+        with _explained(self.path):
+            for chunk in (_gzip_chunks if compression == "GZIP" else _zlib_chunks)(self.path):
+                self._spool.append(chunk)
+        return self._spool.size - self._start_in_spool
 
     def read(self, offset: int, length: int) -> bytes:
         """Safe across threads."""
@@ -97,23 +105,47 @@ class Shard:
             file.seek(offset)
             return file.read(length)
 
-    def _compression(self) -> str:
-        with self.path.open("rb") as file:
-            head = file.read(_HEADER.size)
-        # The checksum comes first: a record's length can look like either signature.
-        if not head or _is_record_header(head):
-            return ""
-        if head.startswith(b"\x1f\x8b"):
-            return "GZIP"
-        if head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head[:2]) % 31 == 0:
-            return "ZLIB"
-        raise BadShardError(self.path, "is not a TFRecord file, or is damaged at its start")
 
-    def _unpack(self, compression: str) -> int:
-        self._start_in_spool = self._spool.size
-        for chunk in (_gzip_chunks if compression == "GZIP" else _zlib_chunks)(self.path):
-            self._spool.append(chunk)
-        return self._spool.size - self._start_in_spool
+def first_record(path: Path) -> bytes | None:
+    """None if there is none to be had; `Shard.records` says why."""
+    try:
+        return next(_contents(path), None)
+    except (BadShardError, tf.errors.OpError):
+        return None
+
+
+def _contents(path: Path) -> Iterator[bytes]:
+    yield from tf.compat.v1.io.tf_record_iterator(bytes(path), _compression(path))
+
+
+def _compression(path: Path) -> str:
+    with _explained(path), path.open("rb") as file:
+        head = file.read(_HEADER.size)
+    # The checksum comes first: a record's length can look like either signature.
+    if not head or _is_record_header(head):
+        return ""
+    if head.startswith(b"\x1f\x8b"):
+        return "GZIP"
+    if head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head[:2]) % 31 == 0:
+        return "ZLIB"
+    raise BadShardError(
+        path,
+        "is not a TFRecord file: it starts neither with a record nor as GZIP or ZLIB data",
+        "If it is in another format or compression, convert it. If not, copy it again.",
+    )
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise BadShardError(path, f"is damaged ({error})") from error
+    except EOFError:
+        raise BadShardError(path, "is truncated: its compressed data breaks off") from None
+    except OSError as error:
+        reason = f"cannot be read ({error.strerror})"
+        raise BadShardError(path, reason, "Make it a readable file.") from error
 
 
 def _gzip_chunks(path: Path) -> Iterator[bytes]:

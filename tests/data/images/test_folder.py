@@ -13,12 +13,6 @@ from tfrig.data.images.folder import read_image_folder
 from tfrig.errors import RequestError
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
 @pytest.fixture
 def root(tmp_path):
     return tmp_path / "photos"

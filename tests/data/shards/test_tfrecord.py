@@ -5,12 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.data.shards.loading import assert_names_fit_pixels, load, refusal
 from tests.harness import OWN
 from tests.slim_files import COLOURS, picture, record, write_shard, write_split, write_tfrecords
-from tfrig.contract import DataSpec, LoadContext
+from tfrig.contract import DataSpec
 from tfrig.data.shards.label_file import read_label_file
-from tfrig.data.tfrecord import TfRecord
-from tfrig.errors import RequestError
 
 
 @pytest.fixture
@@ -19,25 +18,6 @@ def folder(tmp_path):
     folder.mkdir()
     (folder / "label.txt").write_text("\n".join(COLOURS))
     return folder
-
-
-def load(folder, trained_on=None, **options):
-    spec = trained_on and DataSpec((12, 12, 3), class_names=trained_on)
-    return TfRecord(str(folder), **options).load(LoadContext(image_size=8, trained_on=spec))
-
-
-def refusal(folder, **options):
-    with pytest.raises(RequestError) as caught:
-        load(folder, **options)
-    return str(caught.value)
-
-
-def assert_names_fit_pixels(data):
-    """Reads backwards, as only random access can."""
-    for split in (data.train, data.validation):
-        for row, target in zip(split.inputs[::-1], split.targets[::-1], strict=True):
-            colour = COLOURS[np.mean(data.prepare(row, None), axis=(0, 1)).argmax()]
-            assert data.spec.class_names[target].lower() == colour
 
 
 def test_compression_is_judged_by_content_and_changes_nothing(tmp_path):
