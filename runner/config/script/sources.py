@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def parsed_sources(script: Path) -> dict[Path, ast.Module]:
-    """The script, then all that it imports from its own folder, however indirectly.
+def parsed_sources(script: Path, root: Path | None = None) -> dict[Path, ast.Module]:
+    """The script, then all that it imports from its own folder or `root`, however indirectly.
 
     A file that cannot be parsed counts as empty. Running it will say why.
     """
-    root, pending = script.resolve().parent, [script]
+    root, pending = root or script.resolve().parent, [script]
     sources: dict[Path, ast.Module] = {}
     while pending:
         if (path := pending.pop(0)) not in sources:
