@@ -30,7 +30,7 @@ def refusal(
 ) -> RequestError:
     present = [each for each in list_devices(facts) if each.device != device.option]
     names = ", ".join(f"{each.device} ({each.model})" for each in present if not each.problem)
-    # Only the CPU is certain: whatever kept TensorFlow from one card may keep it from the others.
+    # Only the CPU is certain: whatever kept TensorFlow from one GPU may keep it from the others.
     changes = {"device": "cpu"} if device in layout.replicas else {}
     for scope, pinned in layout.pins.items():
         if pinned == device:

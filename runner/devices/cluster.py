@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import RequestError
+from .machine.facts import NodeTask
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 _ROLES = ("chief", "worker")
@@ -33,6 +34,27 @@ def find_cluster(environment: Mapping[str, str]) -> Cluster | None:
     else:
         return None
     return cluster if len(cluster.addresses) > 1 else None
+
+
+def find_node_task(environment: Mapping[str, str]) -> NodeTask | None:
+    """None unless other Slurm tasks on this node were shown the same GPUs."""
+    try:
+        count = _tasks_per_node(environment)[int(environment["SLURM_NODEID"])]
+        index = int(environment["SLURM_LOCALID"])
+        on_node = int(environment.get("SLURM_GPUS_ON_NODE", 0))
+        per_task = int(environment.get("SLURM_GPUS_PER_TASK", "0").rpartition(":")[2])
+    except (LookupError, ValueError):
+        return None
+    mask = environment.get("CUDA_VISIBLE_DEVICES")
+    shown = len(mask.split(",")) if mask else None
+    has_its_own = shown is not None and (shown < on_node or shown == per_task)
+    return None if count < 2 or has_its_own else NodeTask(index, count)
+
+
+def _tasks_per_node(environment: Mapping[str, str]) -> list[int]:
+    # Such as 2(x3),1: two tasks on each of three nodes, and one on the fourth.
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])
+    return [int(count) for count, nodes in runs for _ in range(int(nodes or 1))]
 
 
 def _from_tf_config(text: str) -> Cluster:
@@ -70,9 +92,7 @@ def _from_slurm(environment: Mapping[str, str]) -> Cluster:
             f"scontrol could not name this Slurm job's nodes: {error}",
             "Put scontrol on PATH, or set TF_CONFIG.",
         ) from None
-    # Such as 2(x3),1: two tasks on each of three nodes, and one on the fourth.
-    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])
-    tasks = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))]
+    tasks = _tasks_per_node(environment)
     job, step, node, local = (
         int(environment[f"SLURM_{name}"]) for name in ("JOB_ID", "STEP_ID", "NODEID", "LOCALID")
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..scopes import expand_head, in_scope
 from .machine.facts import MachineFacts
-from .machine.visibility import visible_slots
+from .machine.visibility import own_gpus
 from .names import ALL_GPUS, HOST, Device, parse_device
 from .selection import Assignment, assign
 
@@ -35,11 +35,17 @@ class Layout:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Shows the job's process its own cards and no others."""
+        """Shows the job's process its own GPUs and no others."""
         environment = dict(self.assignments[self.main].environment)
         if masks := [self.assignments[gpu].environment[_MASK] for gpu in self._shown_gpus]:
             environment[_MASK] = ",".join(masks)
         return environment
+
+    @property
+    def device_count(self) -> dict[str, int]:
+        """For the ConfigProto. It also hides a plug-in's GPU, which heeds no CUDA variable."""
+        cpus = [device.index for device in self.devices if device.kind == "cpu"]
+        return {"CPU": max(cpus, default=0) + 1, "GPU": len(self._shown_gpus)}
 
     @property
     def occupied(self) -> set[Device]:
@@ -64,14 +70,16 @@ class Layout:
         return self.pins[max(matching, key=lambda scope: op_name.rfind(scope) + len(scope))]
 
     def tensorflow_name(self, device: Device) -> str:
-        """The name inside the job, whose cards are numbered from 0."""
+        """The name inside the job, whose GPUs are numbered from 0."""
         return (
             Device("gpu", self._gpus.index(device)) if device.is_gpu else device
         ).tensorflow_name
 
     def from_tensorflow_name(self, name: str) -> Device:
         device = parse_device(name)
-        return self._gpus[device.index] if device.is_gpu else device
+        # The user's code may name a GPU that the job does not have.
+        is_the_jobs = device.is_gpu and device.index < len(self._gpus)
+        return self._gpus[device.index] if is_the_jobs else device
 
     @property
     def _shown_gpus(self) -> list[Device]:
@@ -86,7 +94,7 @@ class Layout:
 def lay_out(request: str, pins: Mapping[str, str], facts: MachineFacts) -> Layout:
     names = request.split("+")
     if request == ALL_GPUS:  # with none, the first is missing
-        names = [f"gpu:{index}" for index in range(len(visible_slots(facts)) or 1)]
+        names = [f"gpu:{index}" for index in own_gpus(facts) or [0]]
     assignments = [assign(name, facts) for name in (*names, *pins.values())]
     return Layout(
         replicas=[each.device for each in assignments[: len(names)]],

@@ -20,6 +20,7 @@ class ListedDevice:
     bus_id: str | None = None
     uuid: str | None = None
     processes: tuple[CardProcess, ...] = ()
+    nvidia_smi_index: int | None = None
 
 
 def list_devices(facts: MachineFacts) -> list[ListedDevice]:
@@ -56,6 +57,7 @@ def _gpu(facts: MachineFacts, index: int) -> ListedDevice:
         card.bus_id,
         card.uuid,
         card.processes,
+        card.index,
     )
 
 

@@ -1,26 +1,29 @@
-"""From a requested device to the card that a job may see."""
+"""From a requested device to the GPU that a job may see."""
 
 from dataclasses import dataclass
 
 from .doctor.diagnosis import Finding, certain_obstacle, why_no_gpu
+from .doctor.finding import GIBIBYTE
 from .doctor.machine_causes import driver_mismatch, full_card
 from .machine.facts import Card, MachineFacts
-from .machine.visibility import slot_of, visible_slots
+from .machine.visibility import own_gpus, slot_of, visible_slots
 from .names import AUTO, HOST, Device, parse_device
 
 # Not the empty string, which Windows takes for "unset".
-_NO_CARDS = "-1"
+_NO_GPUS = "-1"
+# A GPU with no more than this is taken to be there for the display, if it has a larger neighbour.
+_DISPLAY_GPU_GIB = 4
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """One requested device, and the environment that shows a job that card and no other."""
+    """One requested device, and the environment that shows a job that GPU and no other."""
 
     device: Device  # in the user's numbering
     card: Card | None  # None for a CPU, an absent GPU, or one that NVML cannot describe
     environment: dict[str, str]
     missing: Finding | None = None  # why it is already certain that the device cannot be used
-    note: str = ""  # why `auto` passed over cards
+    note: str = ""  # why `auto` passed over GPUs
 
 
 def assign(request: str, facts: MachineFacts) -> Assignment:
@@ -30,32 +33,42 @@ def assign(request: str, facts: MachineFacts) -> Assignment:
     missing = certain_obstacle(facts, device.index) if device.is_gpu else None
     environment = {
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-        "CUDA_VISIBLE_DEVICES": slot.entry if slot and not missing else _NO_CARDS,
+        "CUDA_VISIBLE_DEVICES": slot.entry if slot and not missing else _NO_GPUS,
     }
     return Assignment(device, slot.card if slot else None, environment, missing, note)
 
 
 def auto_candidates(facts: MachineFacts) -> list[Device]:
-    """The cards that `auto` would use, in order, or else the CPU."""
-    return [gpu for gpu, objection in _objections(facts).items() if not objection] or [HOST]
+    """The GPUs that `auto` would use, the largest first, or else the CPU."""
+    sizes = {index: _size_gib(facts, index) for index in own_gpus(facts)}
+    usable = sorted((n for n in sizes if not _objection(facts, n)), key=lambda n: -sizes[n])
+    return [
+        Device("gpu", index)
+        for index in usable
+        if sizes[index] > _DISPLAY_GPU_GIB or sizes[index] == sizes[usable[0]]
+    ] or [HOST]
 
 
 def _choose(facts: MachineFacts) -> tuple[Device, str]:
-    objections = _objections(facts)
-    if not objections and (facts.cards or facts.nvidia_pci_cards):
-        return HOST, why_no_gpu(facts, 0).cause
-    chosen, reasons = HOST, []
-    for gpu, objection in objections.items():
-        if not objection:
-            chosen = gpu
-            break
-        reasons.append(objection.cause)
+    if not (own := own_gpus(facts)):
+        return HOST, why_no_gpu(facts, 0).cause if facts.cards or facts.nvidia_pci_cards else ""
+    chosen, reasons = auto_candidates(facts)[0], []
+    for index in own[: own.index(chosen.index)] if chosen.is_gpu else own:
+        if objection := _objection(facts, index):
+            reasons.append(objection.cause)
+        elif size := _size_gib(facts, index):
+            reasons.append(f"gpu{index} is smaller, with {size} GiB.")
     return chosen, " ".join(dict.fromkeys(reasons))
 
 
-def _objections(facts: MachineFacts) -> dict[Device, Finding | None]:
-    return {
-        Device("gpu", index): certain_obstacle(facts, index)
-        or (full_card(slot.card, index) if slot.card else driver_mismatch(facts))
-        for index, slot in enumerate(visible_slots(facts))
-    }
+def _objection(facts: MachineFacts, index: int) -> Finding | None:
+    card = visible_slots(facts)[index].card
+    return certain_obstacle(facts, index) or (
+        full_card(card, index) if card else driver_mismatch(facts)
+    )
+
+
+def _size_gib(facts: MachineFacts, index: int) -> int:
+    """Rounded, since GPUs of one model differ by what the driver reserves. 0 if unknown."""
+    card = visible_slots(facts)[index].card
+    return round((card.memory_total_bytes or 0) / GIBIBYTE) if card else 0

@@ -9,12 +9,27 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..config.schema import Config
+from ..devices.doctor.error_causes import WITHOUT_XLA
+from ..devices.doctor.machine_causes import full_card
+from ..devices.faults import machine_fault
 from ..errors import JobError, RequestError, TfrigError
+from ..invocation import short_path
 from ..jobs.messages import JobRequest, Outcome, Send
+from ..runs.checkpoints import list_checkpoints
 from ..runs.files import cannot_write
 from .session.heartbeat import LOST_REMEDY
 
 _ERRORS_OF_A_LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError")
+# What TensorFlow puts around the cause of an error in a graph.
+_AROUND_THE_CAUSE = re.compile(
+    r"^Graph execution error:"
+    r"|^Detected at node .*\n(?:[ <].*\n|\n)*(?:Node: .*)?"
+    r"|\{\{function_node [^}]*}}"
+    r"|^\d+ root error\(s\) found\.\s+\(0\) [A-Z_]+:",
+    re.MULTILINE,
+)
+_AFTER_THE_CAUSE = re.compile(r"\n\s*(?:\[\[|Stack trace for op definition|=== Source Location)")
+_LONGEST_CAUSE = 500
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NOT_THE_USERS = [
     _PACKAGE,
@@ -49,21 +64,58 @@ def explain(error: Exception, request: JobRequest) -> TfrigError:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return cannot_write(Path(error.filename or "a file"), error)
     message = str(error)
+    if finding := machine_fault(message, request.layout, request.facts):
+        return JobError(finding.cause, finding.fix)
+    if _is_out_of_memory(type(error).__name__, message):
+        return _out_of_memory_here(request)
     if known := known_error(type(error).__name__, message, request.config):
         return known
     frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_the_users(f.filename)]
     if frames:
         lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
         return JobError(f"Your code raised an error:\n{''.join(lines).rstrip()}")
-    first_lines = " ".join(str(getattr(error, "message", message)).split())[:500]
-    return JobError(f"{type(error).__name__}: {first_lines}", "run.log has the whole error.")
+    remedy = "run.log has the whole error."
+    if _came_from_xla(error):
+        remedy = f"XLA met it. {WITHOUT_XLA} {remedy}"
+    return JobError(f"{type(error).__name__}: {root_cause(error)}", remedy)
+
+
+def root_cause(error: Exception) -> str:
+    """On one line, without the stacks and lists of nodes that TensorFlow adds."""
+    message = _AROUND_THE_CAUSE.sub("", str(getattr(error, "message", error))).strip()
+    cause = " ".join(_AFTER_THE_CAUSE.split(message)[0].split())[:_LONGEST_CAUSE]
+    node = re.search(r"\{\{node ([^}]+)}}", message)
+    return f"{cause} (at {node[1]})" if node and node[1] not in cause else cause
+
+
+def _came_from_xla(error: Exception) -> bool:
+    node = getattr(error, "node_def", None)
+    is_compiled = node is not None and "_XlaMustCompile" in node.attr
+    return is_compiled or bool(re.search(r"tf2xla|xla_compile|xla_run|\bXLA\b", str(error)))
+
+
+def _is_out_of_memory(error_type: str, message: str) -> bool:
+    signs = r"OOM when allocating|CUDA_ERROR_OUT_OF_MEMORY|Out of memory while trying"
+    return error_type in ("ResourceExhaustedError", "MemoryError") or bool(
+        re.search(signs, message)
+    )
+
+
+def _out_of_memory_here(request: JobRequest) -> JobError:
+    """Adds who else had filled the GPU, and what is saved."""
+    error = out_of_memory(request.config)
+    causes = [error.cause]
+    for device, each in request.layout.assignments.items():
+        if each.card and (full := full_card(each.card, device.index)):
+            causes.append(full.cause)
+    if checkpoints := list_checkpoints(request.folder):
+        causes.append(f"The last checkpoint is {short_path(checkpoints[-1])}.")
+    return JobError("\n".join(causes), error.remedy)
 
 
 def known_error(error_type: str, message: str, config: Config) -> TfrigError | None:
     """The cause and the remedy of one of TensorFlow's errors, if it is a known one."""
-    if error_type in ("ResourceExhaustedError", "MemoryError") or re.search(
-        r"OOM when allocating|CUDA_ERROR_OUT_OF_MEMORY|Out of memory while trying", message
-    ):
+    if _is_out_of_memory(error_type, message):
         return out_of_memory(config)
     if re.search(
         r"DNN library (is not found|initialization failed)|Failed to get convolution algorithm"
@@ -71,8 +123,8 @@ def known_error(error_type: str, message: str, config: Config) -> TfrigError | N
         message,
     ):
         return JobError(
-            "cuDNN could not start on the GPU: it is missing or too old, or the card is full.",
-            "`tfrig doctor` says which. On a shared card, try session=growth.",
+            "cuDNN could not start on the GPU: it is missing or unfit, or the GPU is full.",
+            "`tfrig doctor` says which. On a shared GPU, try session=growth.",
         )
     # An error in the input pipeline comes back as text inside one of TensorFlow's.
     if bad_inputs := re.findall(r"\ntfrig\.[\w.]+Error: (.+)\n(.*)", message):
@@ -82,10 +134,11 @@ def known_error(error_type: str, message: str, config: Config) -> TfrigError | N
 
 def out_of_memory(config: Config) -> JobError:
     batch_size, fraction = config.train.batch_size, config.session.per_process_gpu_memory_fraction
-    cap = f"a cap of {fraction:.0%} of the card's memory" if fraction else "no memory cap"
+    cap = f"a cap of {fraction:.0%} of the GPU's memory" if fraction else "no memory cap"
     remedies = []
-    if smaller := 1024 if batch_size == "all" else batch_size // 2:
-        remedies.append(f"train.batch_size={smaller}")
+    if batch_size != 1:
+        smaller = batch_size // 2 if isinstance(batch_size, int) else "auto"
+        remedies.append(f"train.batch_size={1024 if batch_size == 'all' else smaller}")
         remedies.append(f"train.accumulate={2 * config.train.accumulate}, which keeps the batch")
     if fraction:
         remedies.append("a higher session.per_process_gpu_memory_fraction")
@@ -93,8 +146,9 @@ def out_of_memory(config: Config) -> JobError:
         remedies.append("a smaller data.image_size")
     if config.session.precision == "float32":
         remedies.append("session=fast")
+    batch = f"train.batch_size={batch_size}" if batch_size else "the default batch size"
     return JobError(
-        f"Out of memory, with train.batch_size={batch_size} and {cap}.",
+        f"Out of memory, with {batch} and {cap}.",
         f"Try {', or '.join(remedies or ['a smaller model'])}. "
         "`tfrig devices` shows who else holds memory.",
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from ..devices.machine.facts import MachineFacts, Probe
+from ..devices.machine.facts import NO_ANSWER, MachineFacts, Probe
 from ..devices.machine.visibility import visible_slots
 from ..devices.names import HOST, XLA_CPU, Device
 from ..devices.selection import assign
@@ -20,7 +20,7 @@ from .process import JobProcess
 from .tasks import PROBE, ProbeArguments
 
 LISTING_STEPS = ("import", "find")
-ALL_STEPS = (*LISTING_STEPS, "matmul", "convolution")
+ALL_STEPS = (*LISTING_STEPS, "matmul", "convolution", "xla")
 STEP_LIMIT_SECONDS = 120.0
 
 _MAX_ERROR_CHARACTERS = 400
@@ -98,7 +98,7 @@ def _await_step(
     except TimeoutError:
         process.kill()
         process.wait()
-        error = f"no answer within {limit_seconds:g} seconds"
+        error = f"{NO_ANSWER} {limit_seconds:g} seconds"
     except KeyboardInterrupt:
         process.kill()  # it ignores Ctrl-C, and Python would wait for it before exiting
         raise

@@ -1,4 +1,4 @@
-"""What a job uses of the machine. MLflow's own system metrics would cover every card."""
+"""What a job uses of the machine. MLflow's own system metrics would cover every GPU."""
 
 import contextlib
 import time

@@ -23,6 +23,19 @@ def full_card(index):
     return card(index, memory_free_bytes=GIB // 2, processes=(TRAINER,))
 
 
+def forbidden_card(index):
+    return Card(index, "", "unknown", None, None, None, "", error="NVML_ERROR_NO_PERMISSION")
+
+
+def sized_card(index, gib):
+    return card(index, memory_total_bytes=int(gib * GIB), memory_free_bytes=int(gib * GIB))
+
+
+def sliced_card(index):
+    slices = tuple(replace(sized_card(index, 10), uuid=f"MIG-{name}") for name in ("aaa", "bbb"))
+    return card(index, slices=slices)
+
+
 def wheel(**changes):
     healthy = Wheel(
         folder="/env/site-packages/tensorflow",

@@ -4,7 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.devices.machines import GIB, card, full_card, machine, without_driver, without_nvml
+from tests.devices.machines import (
+    GIB,
+    card,
+    forbidden_card,
+    full_card,
+    machine,
+    sized_card,
+    sliced_card,
+    without_driver,
+    without_nvml,
+)
 from tfrig.devices.machine.visibility import visible_slots
 from tfrig.devices.names import HOST, Device
 from tfrig.devices.selection import assign, auto_candidates
@@ -116,3 +126,51 @@ def test_auto_takes_the_cpu_silently_only_where_there_is_no_card():
     assert (assignment.device, assignment.missing, assignment.note) == (HOST, None, "")
     assert "hides every GPU" in assign("auto", machine(mask="")).note
     assert "driver is not loaded" in assign("auto", without_driver()).note
+
+
+@pytest.mark.parametrize(
+    ("sizes", "order"),
+    [
+        ((2, 24), [1]),
+        ((3.9, 6), [1]),
+        ((8, 80, 80), [1, 2, 0]),
+        ((23.6, 24), [0, 1]),
+        ((4, 4), [0, 1]),
+    ],
+)
+def test_auto_prefers_large_gpus_and_leaves_the_displays_alone(sizes, order):
+    facts = machine(*(sized_card(index, gib) for index, gib in enumerate(sizes)))
+    assert [gpu.index for gpu in auto_candidates(facts)] == order
+    assignment = assign("auto", facts)
+    assert assignment.device.index == order[0]
+    assert ("gpu0 is smaller" in assignment.note) == (order[0] != 0)
+
+
+def test_a_small_gpu_beats_a_full_one():
+    assert auto_candidates(machine(full_card(0), sized_card(1, 2))) == [GPU1]
+
+
+@pytest.mark.parametrize(
+    ("mask", "uuid"),
+    [
+        ("MIG-bbb", "MIG-bbb"),
+        ("MIG-GPU-11aa-1/7/0", "MIG-GPU-11aa-1/7/0"),
+        ("1", "MIG-aaa"),
+    ],
+)
+def test_a_mig_slice_has_its_own_uuid_and_its_gpus_capability(mask, uuid):
+    assignment = assign("gpu:0", machine(card(0), sliced_card(1), mask=mask))
+    assert (shown(assignment), assignment.card.uuid) == (uuid, uuid)
+    assert (assignment.card.index, assignment.card.compute_capability) == (1, (8, 9))
+    assert assignment.card.memory_total_bytes != card(1).memory_total_bytes
+
+
+def test_a_container_that_was_given_a_slice_needs_no_mask():
+    assert assign("auto", machine(sliced_card(0))).card.uuid == "MIG-aaa"
+
+
+def test_a_forbidden_gpu_is_passed_over_and_a_mask_does_not_count_it():
+    cards = forbidden_card(0), card(1)
+    assert assign("gpu:0", machine(*cards)).missing.code == "no-access"
+    assert assign("auto", machine(*cards)).device == GPU1
+    assert shown(assign("gpu:0", machine(*cards, mask="0"))) == card(1).uuid

@@ -37,7 +37,7 @@ def test_a_right_answer_that_the_device_did_not_compute_fails():
 
 
 @pytest.mark.gpu
-def test_every_real_card_multiplies_and_convolves():
+def test_every_gpu_passes_every_step():
     facts = probe_devices(collect_facts(), ALL_STEPS)
     on_cards = [probe for probe in facts.probes if probe.device.startswith("gpu")]
     assert len(on_cards) == len(visible_slots(facts)) > 0

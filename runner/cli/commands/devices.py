@@ -41,15 +41,18 @@ def show_devices(facts: MachineFacts, *, as_json: bool) -> None:
     for each in devices:
         if each.compute_capability or each.bus_id:
             say(
-                f"{each.device}: compute capability {each.compute_capability or 'unknown'}, "
+                f"{each.device}: nvidia-smi's GPU {each.nvidia_smi_index}, "
+                f"compute capability {each.compute_capability or 'unknown'}, "
                 f"bus {each.bus_id or 'unknown'}, "
                 f"used by {describe_users(each.processes) or 'no visible process'}"
             )
+    note = auto.note
     for problem in dict.fromkeys(filter(None, [*(each.problem for each in devices), no_gpu])):
         say(problem, "yellow")
+        note = note.replace(problem, "")
     usable = any(each.device == auto.device.option and not each.problem for each in devices)
-    verb, note = "selects" if usable else "would try", "" if no_gpu else auto.note
-    say(f"device=auto {verb} {auto.device.option}. {note}".rstrip())
+    verb = "selects" if usable else "would try"
+    say(f"device=auto {verb} {auto.device.option}. {note.strip()}".rstrip())
     say("cpu1, cpu2 and so on are logical CPUs on the same cores; xla_cpu runs them through XLA.")
     if no_gpu or any(each.problem for each in devices):
         say("`tfrig doctor` gives the cause and the fix.")

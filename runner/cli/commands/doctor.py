@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from ...console.terminal import err, say, show_json
 from ...devices.doctor.diagnosis import Finding, diagnose
 from ...devices.doctor.finding import describe_memory
 from ...devices.machine.collect import collect_facts
-from ...devices.machine.facts import MachineFacts, facts_to_json, read_facts
+from ...devices.machine.facts import Card, MachineFacts, Probe, facts_to_json, read_facts
+from ...devices.machine.visibility import visible_slots
+from ...devices.names import Device
 from ...jobs.probing import ALL_STEPS, STEP_LIMIT_SECONDS, probe_devices
 
 _LONGEST_LIMIT_SECONDS = 86_400
@@ -68,14 +71,34 @@ def _summary(facts: MachineFacts) -> list[tuple[str, str]]:
         ("TensorFlow", _describe_wheel(facts)),
         ("Driver", facts.driver_version or "none found"),
     ]
-    rows += [(f"Card {card.index}", f"{card.name} {card.uuid}") for card in facts.cards]
     if facts.cuda_visible_devices is not None:
         rows.append(("Visible", f"CUDA_VISIBLE_DEVICES={facts.cuda_visible_devices!r}"))
+    return [*rows, *_device_rows(facts)]
+
+
+def _device_rows(facts: MachineFacts) -> Iterator[tuple[str, str]]:
+    slots = {Device("gpu", n).option: slot for n, slot in enumerate(visible_slots(facts))}
+    shown = {slot.card.index for slot in slots.values() if slot.card}
+    for card in facts.cards:
+        if card.index not in shown:
+            yield "Hidden", _describe_gpu(card)
+    for option, slot in slots.items():
+        yield option, _describe_gpu(slot.card) if slot.card else f"CUDA's device {slot.entry}"
+        if probe := facts.probe_of(option):
+            yield "", _describe_probe(probe)
     for probe in facts.probes:
-        outcomes = [f"{step} ok" for step in probe.passed]
-        outcomes += [f"{probe.failed} FAILED"] if probe.failed else []
-        rows.append((probe.device, ", ".join(outcomes)))
-    return rows
+        if probe.device not in slots:
+            yield probe.device, _describe_probe(probe)
+
+
+def _describe_gpu(card: Card) -> str:
+    details = [card.error] if card.error else [card.name, f"bus {card.bus_id}", card.uuid]
+    return ", ".join([f"nvidia-smi's GPU {card.index}", *details])
+
+
+def _describe_probe(probe: Probe) -> str:
+    failure = [f"{probe.failed} FAILED: {probe.error}"] if probe.failed else []
+    return ", ".join([*(f"{step} ok" for step in probe.passed), *failure])
 
 
 def _describe_wheel(facts: MachineFacts) -> str:

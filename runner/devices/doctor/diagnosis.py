@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from ..machine.facts import MachineFacts, Probe
+from ..machine.facts import Card, MachineFacts, Probe
 from ..machine.visibility import slot_of, visible_slots
 from ..names import Device
 from . import machine_causes as machine
 from . import wheel_causes as installation
+from .error_causes import WITHOUT_XLA, compiler_fault, gpu_occupied
 from .finding import Finding
 
 __all__ = ["Finding", "certain_obstacle", "diagnose", "why_no_gpu"]
@@ -34,8 +35,15 @@ def why_no_gpu(facts: MachineFacts, index: int) -> Finding:
     """Why gpu<index> is absent, or why TensorFlow did not find it."""
     if obstacle := certain_obstacle(facts, index):
         return obstacle
-    if suspects := _distinct(_reasons_not_to_be_found(facts)):
-        return suspects[0]
+    card, probe = _card_and_probe(facts, index)
+    suspects = [
+        _named_by_error(facts, index),
+        *_reasons_not_to_be_found(facts),
+        machine.full_card(card, index) if card else None,
+        _failed_probe(probe) if probe else None,
+    ]
+    if found := _distinct(suspects):
+        return found[0]
     return Finding(
         "unexplained",
         f"TensorFlow did not find gpu{index}, and a quick look at the machine does not show why.",
@@ -44,7 +52,7 @@ def why_no_gpu(facts: MachineFacts, index: int) -> Finding:
 
 
 def certain_obstacle(facts: MachineFacts, index: int) -> Finding | None:
-    """What rules gpu<index> out. A mere suspicion must never keep a job from a card that works."""
+    """What rules gpu<index> out. A mere suspicion must never keep a job from a GPU that works."""
     if obstacle := _obstacle_to_every_gpu(facts):
         return obstacle
     if (slot := slot_of(facts, index)) is None:
@@ -77,16 +85,38 @@ def _reasons_not_to_be_found(facts: MachineFacts) -> list[Finding | None]:
 def _gpu_findings(facts: MachineFacts, index: int) -> list[Finding | None]:
     if obstacle := certain_obstacle(facts, index):
         return [obstacle]
-    card = visible_slots(facts)[index].card
-    probe = facts.probe_of(Device("gpu", index).option)
+    (card, probe), wheel = _card_and_probe(facts, index), facts.wheel
     passed = probe.passed if probe else ()
     # What a probe has done outweighs what the files suggest.
     findings = [] if "find" in passed else _reasons_not_to_be_found(facts)
-    if facts.wheel and "convolution" not in passed:
-        findings.append(installation.old_cudnn(facts.wheel))
-        findings.append(installation.new_card(facts.wheel, card, index) if card else None)
-    findings.append(machine.full_card(card, index) if card else None)
-    return findings if any(findings) or probe is None else [_failed_probe(probe)]
+    if named := _named_by_error(facts, index):
+        findings.insert(0, named)
+    elif wheel and card and "convolution" not in passed:
+        findings.append(installation.new_card(wheel, card, index, probe))
+    full = machine.full_card(card, index) if card else None
+    cudnn = [
+        installation.old_cudnn(wheel) if wheel and "convolution" not in passed else None,
+        # One small convolution that passes says little of a GPU that cuDNN has dropped.
+        installation.new_cudnn(wheel, card, index) if wheel and card else None,
+    ]
+    if probe and not any(findings):
+        explained = (full and probe.failed != "xla") or (
+            any(cudnn) and probe.failed == "convolution"
+        )
+        findings.append(None if explained else _failed_probe(probe))
+    return [*findings, *cudnn, full]
+
+
+def _card_and_probe(facts: MachineFacts, index: int) -> tuple[Card | None, Probe | None]:
+    slot = slot_of(facts, index)
+    return slot.card if slot else None, facts.probe_of(Device("gpu", index).option)
+
+
+def _named_by_error(facts: MachineFacts, index: int) -> Finding | None:
+    card, probe = _card_and_probe(facts, index)
+    if probe is None or probe.error is None:
+        return None
+    return gpu_occupied(probe.error, card, index) or compiler_fault(probe.error, facts.wheel)
 
 
 def _failed_probe(probe: Probe) -> Finding | None:
@@ -101,6 +131,9 @@ def _failed_probe(probe: Probe) -> Finding | None:
     if probe.failed == "find":
         cause = f"TensorFlow does not find {probe.device}: {probe.error}"
         return Finding("device-not-found", cause, f"Reboot. If it stays, {_REPORT}")
+    if probe.failed == "xla":
+        cause = f"XLA, which compiles the default job, failed on {probe.device}: {probe.error}"
+        return Finding("xla-failed", cause, f"{WITHOUT_XLA} Please {_REPORT}")
     cause = f"A {probe.failed} on {probe.device} failed: {probe.error}"
     return Finding("check-failed", cause, f"Use another device, and {_REPORT}")
 

@@ -20,7 +20,7 @@ def describe_memory(size_bytes: int | None) -> str:
 
 
 def describe_users(processes: Iterable[CardProcess]) -> str:
-    """The processes on a card, the hungriest first."""
+    """The processes on a GPU, the hungriest first."""
     described = []
     for process in sorted(processes, key=lambda each: -(each.memory_bytes or 0)):
         memory = describe_memory(process.memory_bytes) if process.memory_bytes else None

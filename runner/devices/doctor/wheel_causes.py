@@ -1,14 +1,17 @@
-"""Causes in the Python environment: the wheel, and what it needs of libraries, driver and card."""
+"""Causes in the Python environment: the wheel, and what it needs of libraries, driver and GPU."""
 
 import re
 import shlex
 from pathlib import PurePosixPath
 
-from ..machine.facts import Card, MachineFacts, Wheel
+from ..machine.facts import Card, Library, MachineFacts, Probe, Wheel
 from .finding import Finding
 
 # The oldest driver series that runs each major version of CUDA, from NVIDIA's release notes.
 _MINIMUM_DRIVER = {11: 450, 12: 525, 13: 580}
+# From this version on, cuDNN needs this compute capability.
+_DEMANDING_CUDNN, _ITS_CAPABILITY = (9, 11), (7, 5)
+_CUDNN_FOR_EVERY_GPU = "nvidia-cudnn-cu12>=9.10.2.21,<9.11"
 
 
 def two_distributions(wheel: Wheel) -> Finding | None:
@@ -51,7 +54,7 @@ def missing_libraries(wheel: Wheel) -> Finding | None:
         "library-missing",
         f"TensorFlow needs CUDA libraries that are not installed: "
         f"{', '.join(each.soname for each in missing)}.",
-        f"Run `{_install(wheel, '[and-cuda]')}`, or `make env EXTRAS=cuda` in a checkout.",
+        install_cuda(wheel),
     )
 
 
@@ -70,22 +73,46 @@ def libraries_off_path(wheel: Wheel) -> Finding | None:
     )
 
 
+def install_cuda(wheel: Wheel | None) -> str:
+    return f"Run `{_install(wheel, '[and-cuda]')}`, or `make env EXTRAS=cuda` in a checkout."
+
+
 def old_cudnn(wheel: Wheel) -> Finding | None:
-    cudnn = next((each for each in wheel.libraries if each.soname.startswith("libcudnn")), None)
+    cudnn = _cudnn(wheel)
     # TensorFlow compares the major and minor versions only.
     needed = _numbers(wheel.minimum_cudnn_version)[:2]
     if cudnn is None or not cudnn.version or _numbers(cudnn.version)[:2] >= needed:
         return None
-    if cudnn.pip_path and cudnn.pip_path != cudnn.loader_path:
-        fix = f"It hides the copy that pip installed. {_put_first_on_path([cudnn.pip_path])}"
-    else:
-        fix = f'Run `pip install "{cudnn.requirement}"`, and keep older copies off LD_LIBRARY_PATH.'
     return Finding(
         "cudnn-too-old",
         f"cuDNN {cudnn.version} ({cudnn.loader_path}) is older than the {_dotted(needed)} "
         "that TensorFlow needs.",
-        fix,
+        _replace_cudnn(cudnn),
     )
+
+
+def new_cudnn(wheel: Wheel, card: Card, index: int) -> Finding | None:
+    cudnn, capability = _cudnn(wheel), card.compute_capability
+    if cudnn is None or capability is None:
+        return None
+    if _numbers(cudnn.version) < _DEMANDING_CUDNN or capability >= _ITS_CAPABILITY:
+        return None
+    return Finding(
+        "cudnn-too-new",
+        f"cuDNN {cudnn.version} ({cudnn.loader_path}) needs compute capability "
+        f"{_dotted(_ITS_CAPABILITY)}, and gpu{index} ({card.name}) has {_dotted(capability)}.",
+        _replace_cudnn(cudnn),
+    )
+
+
+def _cudnn(wheel: Wheel) -> Library | None:
+    return next((each for each in wheel.libraries if each.soname.startswith("libcudnn")), None)
+
+
+def _replace_cudnn(cudnn: Library) -> str:
+    if cudnn.pip_path and cudnn.pip_path != cudnn.loader_path:
+        return f"It hides the copy that pip installed. {_put_first_on_path([cudnn.pip_path])}"
+    return f'Run `pip install "{_CUDNN_FOR_EVERY_GPU}"`, and keep other copies off LD_LIBRARY_PATH.'
 
 
 def old_card(wheel: Wheel, card: Card, index: int) -> Finding | None:
@@ -96,28 +123,37 @@ def old_card(wheel: Wheel, card: Card, index: int) -> Finding | None:
         "card-too-old",
         f"gpu{index} ({card.name}) has compute capability {_dotted(card.compute_capability)}, "
         f"and this TensorFlow needs {_dotted(oldest)} or more.",
-        "Use a newer card, or device=cpu.",
+        "Use a newer GPU, or device=cpu.",
     )
 
 
-def new_card(wheel: Wheel, card: Card, index: int) -> Finding | None:
+def new_card(wheel: Wheel, card: Card, index: int, probe: Probe | None = None) -> Finding | None:
     newest = max(wheel.compute_capabilities, default=None)
-    # Kernels run on later cards of the same major version.
+    # Kernels run on later GPUs of the same major version.
     if not newest or not card.compute_capability or card.compute_capability[0] <= newest[0]:
         return None
-    return Finding(
-        "card-too-new",
+    gap = (
         f"gpu{index} ({card.name}) has compute capability {_dotted(card.compute_capability)}, "
-        f"and this TensorFlow has kernels up to {_dotted(newest)}: the driver must compile them "
-        "at first use, which is slow and can fail.",
-        "Run `export CUDA_CACHE_MAXSIZE=4294967296`, so that they are compiled once. "
-        "If they fail, install a TensorFlow that was built for this card.",
+        f"and this TensorFlow has kernels up to {_dotted(newest)}"
     )
+    keep = "Run `export CUDA_CACHE_MAXSIZE=4294967296`, so that they are compiled once"
+    rebuild = "install a TensorFlow that was built for this GPU"
+    if probe is None or probe.failed is None:
+        cause = f"{gap}: the driver must compile them at first use, which is slow and can fail."
+        return Finding("card-too-new", cause, f"{keep}. If they fail, {rebuild}.")
+    outcome = f"({probe.failed}: {probe.error})"
+    if probe.timed_out:
+        cause = f"{gap}. The driver is probably still compiling them for it {outcome}."
+        return Finding("slow-first-use", cause, f"{keep}, then `tfrig doctor --timeout 3600`.")
+    cause = f"{gap}, which failed on it {outcome}."
+    return Finding("card-too-new", cause, f"Use another device, or {rebuild}.")
 
 
-def _install(wheel: Wheel, extra: str) -> str:
-    version = wheel.distributions.get("tensorflow") or wheel.distributions.get("tensorflow-cpu")
-    return f'pip install "tensorflow{extra}{f"=={version}" if version else ""}"'
+def _install(wheel: Wheel | None, extra: str) -> str:
+    owners = wheel.distributions if wheel else {}
+    version = owners.get("tensorflow") or owners.get("tensorflow-cpu")
+    command = f'pip install "tensorflow{extra}{f"=={version}" if version else ""}"'
+    return f'{command} "{_CUDNN_FOR_EVERY_GPU}"' if extra else command
 
 
 def _reinstall(wheel: Wheel, extra: str) -> str:

@@ -5,15 +5,23 @@ import math
 import os
 import platform
 import re
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import psutil
 
+from ..cluster import find_node_task
 from .facts import MachineFacts, Wheel
 from .nvml import ask_nvml
 from .wheel import inspect_wheel
 
-_NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
+_NVIDIA_VENDOR, _AMD_VENDOR = "0x10de", "0x1002"
+_GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators without a display
+# A cgroup's limit, its use, and the cache within that use, in versions 2 and 1.
+_MEMORY_FILES = (
+    ("memory.max", "memory.current", "inactive_file"),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+)
 _CONTAINER_FILES = (".dockerenv", "run/.containerenv", ".singularity.d")
 _CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST")
 # On an ordinary Linux, on WSL, and on two generations of Jetson.
@@ -30,7 +38,7 @@ def collect_facts(root: Path = Path("/")) -> MachineFacts:
     nvml = ask_nvml(name_processes=not in_container)
     cpu = _read(root / "proc/cpuinfo")
     model = re.search(r"^model name\s*: (.+)", cpu, re.MULTILINE)
-    memory = psutil.virtual_memory()
+    total_bytes, free_bytes = _memory_bytes(root)
     return MachineFacts(
         system=platform.system(),
         architecture=platform.machine(),
@@ -40,15 +48,17 @@ def collect_facts(root: Path = Path("/")) -> MachineFacts:
         cpu_model=model[1] if model else platform.processor() or platform.machine(),
         cpu_has_bfloat16=bool(re.search(r"\b(avx512_|amx_)?bf16\b", cpu)),
         usable_cores=max(1, math.ceil(min([_allowed_cores(), *_cgroup_quotas(root)]))),
-        memory_total_bytes=memory.total,
-        memory_free_bytes=memory.available,
-        nvidia_pci_cards=None if in_wsl else _count_pci_cards(root),
+        memory_total_bytes=total_bytes,
+        memory_free_bytes=free_bytes,
+        nvidia_pci_cards=None if in_wsl else _count_pci_gpus(root, _NVIDIA_VENDOR),
         driver_version=nvml.driver_version or _read(root / "sys/module/nvidia/version") or None,
         driver_reachable=bool(nvml.cards) or _any_exists(root, _DRIVER_FILES),
         nvml_error=nvml.error,
         cards=nvml.cards,
         cuda_visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
         wheel=_wheel(),
+        amd_pci_cards=None if in_wsl else _count_pci_gpus(root, _AMD_VENDOR),
+        node_task=find_node_task(os.environ),
     )
 
 
@@ -59,15 +69,14 @@ def _wheel() -> Wheel | None:
         return None
 
 
-def _count_pci_cards(root: Path) -> int | None:
+def _count_pci_gpus(root: Path, vendor: str) -> int | None:
     devices = []
     with contextlib.suppress(OSError):
         devices = list((root / "sys/bus/pci/devices").iterdir())
     if not devices:
         return None
     return sum(
-        _read(each / "vendor") == _NVIDIA_VENDOR
-        and _read(each / "class").startswith(_DISPLAY_CLASS)
+        _read(each / "vendor") == vendor and _read(each / "class").startswith(_GPU_CLASSES)
         for each in devices
     )
 
@@ -78,19 +87,36 @@ def _allowed_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _cgroup_quotas(root: Path) -> list[float]:
-    """The quota, in cores, of this process's cgroup and of each above it, in version 1 or 2."""
-    quotas = []
+def _cgroup_quotas(root: Path) -> Iterator[float]:
+    """In cores."""
+    for folder in _cgroups(root):
+        limit = _read(folder / "cpu.max") or " ".join(
+            _read(folder / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+        )
+        if microseconds := re.fullmatch(r"([0-9]+) ([1-9][0-9]*)", limit):
+            yield int(microseconds[1]) / int(microseconds[2])
+
+
+def _memory_bytes(root: Path) -> tuple[int, int]:
+    """In all and free, within the limits of Docker, Slurm and the like."""
+    machine = psutil.virtual_memory()
+    total, free = machine.total, machine.available
+    for folder in _cgroups(root):
+        for limit_file, use_file, cache_key in _MEMORY_FILES:
+            limit, use = _read(folder / limit_file), _read(folder / use_file)
+            if limit.isdigit() and use.isdigit():
+                cache = re.search(rf"^{cache_key} ([0-9]+)", _read(folder / "memory.stat"), re.M)
+                held = int(use) - (int(cache[1]) if cache else 0)
+                total, free = min(total, int(limit)), min(free, max(0, int(limit) - held))
+    return total, free
+
+
+def _cgroups(root: Path) -> Iterator[Path]:
+    """The folders of this process's cgroups and of each above them, in version 1 or 2."""
     memberships = re.findall(r"^\d+:([^:]*):/(.*)", _read(root / "proc/self/cgroup"), re.MULTILINE)
     for controllers, path in memberships:
         for group in (PurePosixPath(path), *PurePosixPath(path).parents):
-            folder = root / "sys/fs/cgroup" / controllers / group
-            limit = _read(folder / "cpu.max") or " ".join(
-                _read(folder / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
-            )
-            if microseconds := re.fullmatch(r"([0-9]+) ([1-9][0-9]*)", limit):
-                quotas.append(int(microseconds[1]) / int(microseconds[2]))
-    return quotas
+            yield root / "sys/fs/cgroup" / controllers / group
 
 
 def _any_exists(root: Path, names: tuple[str, ...]) -> bool:

@@ -10,12 +10,14 @@ from pydantic import Field, TypeAdapter, ValidationError
 from ...errors import RequestError
 
 FORMAT = 1
+NO_ANSWER = "no answer within"  # begins the error of a probe that was too slow
+NO_PERMISSION = "NVML_ERROR_NO_PERMISSION"
 _CardCount = Annotated[int, Field(ge=0, le=1024)]
 
 
 @dataclass(frozen=True)
 class CardProcess:
-    """A process on a card. It has no command line: saved facts end up in public bug reports."""
+    """A process on a GPU. It has no command line: saved facts end up in public bug reports."""
 
     pid: int
     name: str | None
@@ -25,7 +27,7 @@ class CardProcess:
 
 @dataclass(frozen=True)
 class Card:
-    """An NVIDIA card. None is what the driver would not say, such as a unified memory's size."""
+    """An NVIDIA GPU. None is what the driver would not say, such as a unified memory's size."""
 
     index: int  # as nvidia-smi counts, whatever CUDA_VISIBLE_DEVICES says
     uuid: str
@@ -35,7 +37,20 @@ class Card:
     compute_capability: tuple[int, int] | None
     bus_id: str
     processes: tuple[CardProcess, ...] = ()
-    error: str | None = None  # why the driver counts the card but cannot reach it
+    error: str | None = None  # why the driver counts the GPU but cannot reach it
+    slices: tuple["Card", ...] = ()  # of a GPU in MIG mode; each has the GPU's index and bus
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.error == NO_PERMISSION
+
+
+@dataclass(frozen=True)
+class NodeTask:
+    """This process among the Slurm tasks that were all shown the same GPUs."""
+
+    index: Annotated[int, Field(ge=0)]
+    count: Annotated[int, Field(ge=1)]
 
 
 @dataclass(frozen=True)
@@ -67,9 +82,13 @@ class Probe:
     """How far a throwaway process got on one device."""
 
     device: str  # the value of device=
-    passed: tuple[str, ...]  # of "import", "find", "matmul" and "convolution", in that order
+    passed: tuple[str, ...]  # of "import", "find", "matmul", "convolution" and "xla", in order
     failed: str | None = None  # the step that it did not get past
     error: str | None = None
+
+    @property
+    def timed_out(self) -> bool:
+        return NO_ANSWER in (self.error or "")
 
 
 @dataclass(frozen=True)
@@ -82,7 +101,7 @@ class MachineFacts:
     cpu_model: str
     cpu_has_bfloat16: bool
     usable_cores: int  # within the process's affinity and its cgroup's quota
-    memory_total_bytes: int
+    memory_total_bytes: int  # this and the next are within its cgroup's limit
     memory_free_bytes: int
     nvidia_pci_cards: _CardCount | None  # None where the bus cannot be seen
     driver_version: str | None
@@ -92,6 +111,8 @@ class MachineFacts:
     cuda_visible_devices: str | None
     wheel: Wheel | None
     probes: tuple[Probe, ...] = ()  # only `tfrig devices` and `tfrig doctor` run any
+    amd_pci_cards: _CardCount | None = None
+    node_task: NodeTask | None = None
 
     def probe_of(self, option: str) -> Probe | None:
         return next((probe for probe in self.probes if probe.device == option), None)

@@ -1,8 +1,8 @@
-"""Cards as NVML, the library behind nvidia-smi, reports them. Asking it does not start CUDA."""
+"""GPUs as NVML, the library behind nvidia-smi, reports them. Asking it does not start CUDA."""
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import psutil
@@ -29,7 +29,7 @@ def ask_nvml(*, name_processes: bool) -> NvmlReport:
 
 
 def sample_card(uuid: str) -> dict[str, float]:
-    """How busy a card is now, with whichever of the two figures NVML can tell."""
+    """How busy a GPU is now, with whichever of the two figures NVML can tell."""
     sample = {}
     with contextlib.suppress(pynvml.NVMLError), _started():
         handle = pynvml.nvmlDeviceGetHandleByUUID(uuid)
@@ -53,8 +53,26 @@ def _card(index: int, name_processes: bool) -> Card:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         uuid = pynvml.nvmlDeviceGetUUID(handle)
     except pynvml.NVMLError as error:
-        # It keeps its place, so that the cards after it keep their numbers.
+        # It keeps its place, so that the GPUs after it keep their numbers.
         return Card(index, "", "unknown", None, None, None, "", error=_error_name(error))
+    gpu = _describe(handle, index, uuid, name_processes)
+    # A slice knows its own memory and users, but not what it is a slice of.
+    slices = tuple(
+        replace(each, compute_capability=gpu.compute_capability, bus_id=gpu.bus_id)
+        for each in _slices(handle, index, name_processes)
+    )
+    return replace(gpu, slices=slices)
+
+
+def _slices(gpu: Any, index: int, name_processes: bool) -> Iterator[Card]:
+    for position in range(_if_known(pynvml.nvmlDeviceGetMaxMigDeviceCount, gpu) or 0):
+        # Positions may be empty, or closed to this process.
+        handle = _if_known(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, position)
+        if handle is not None and (uuid := _if_known(pynvml.nvmlDeviceGetUUID, handle)):
+            yield _describe(handle, index, uuid, name_processes)
+
+
+def _describe(handle: Any, index: int, uuid: str, name_processes: bool) -> Card:
     memory = _if_known(pynvml.nvmlDeviceGetMemoryInfo, handle)
     pci = _if_known(pynvml.nvmlDeviceGetPciInfo, handle)
     running = {
@@ -88,7 +106,7 @@ def _process(pid: int, memory_bytes: int | None, named: bool) -> CardProcess:
 def _if_known(query: Callable[..., Any], *arguments: object) -> Any:
     try:
         return query(*arguments)
-    # An old driver lacks some queries, and some WSL drivers garble a card's name.
+    # An old driver lacks some queries, and some WSL drivers garble a GPU's name.
     except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError, UnicodeDecodeError):
         return None
 

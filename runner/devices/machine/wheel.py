@@ -78,7 +78,7 @@ def _libraries(folder: Path, build: dict[str, str], requirements: list[str]) -> 
             loaded, from_pip = (find_library(soname, at) for at in (loader_folders, pip_folders))
             library = Library(
                 soname=soname,
-                requirement=next((r for r in requirements if r.startswith(package)), package),
+                requirement=next((r for r in requirements if _is_of(package, r)), package),
                 loader_path=str(loaded) if loaded else None,
                 pip_path=str(from_pip) if from_pip else None,
                 version=_version(loaded, package) if loaded else None,
@@ -93,9 +93,16 @@ def _version(library: Path, package: str) -> str | None:
     if in_name := re.search(r"\.so\.([0-9]+\.[0-9.]+)$", real.name):
         return in_name[1]
     if real.match("nvidia/*/lib/*"):
-        for record in real.parents[3].glob(f"{package.replace('-', '_')}*.dist-info"):
-            return record.stem.partition("-")[2]
+        records = [each.stem.partition("-") for each in real.parents[3].glob("*.dist-info")]
+        versions = [version for name, _, version in records if _is_of(package, name)]
+        # Builds for two versions of CUDA overwrite each other, and nothing says which won.
+        return versions[0] if len(versions) == 1 else None
     return None
+
+
+def _is_of(package: str, requirement: str) -> bool:
+    """True of nvidia-cudnn-cu12, and not of nvidia-cudnn-frontend."""
+    return bool(re.match(rf"{package}(-cu[0-9]+)?(?![\w-])", requirement.replace("_", "-")))
 
 
 def _read(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Tries one device, in a throwaway process: finds it, multiplies on it and convolves on it."""
+"""Tries one device, in a throwaway process: finds it, multiplies, convolves and compiles."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ...devices.names import Device
 from ...errors import JobError
 from ...jobs.tasks import ProbeArguments
+from ..failures import root_cause
 
 Array = NDArray[np.float32]
 
@@ -24,7 +25,7 @@ def run_steps(request: ProbeArguments, send: Callable[[str | None], None]) -> No
         try:
             _STEPS[step](device)
         except (JobError, tf.errors.OpError, RuntimeError) as error:
-            send(getattr(error, "message", str(error)))
+            send(root_cause(error))
             return
         send(None)
 
@@ -48,6 +49,13 @@ def _convolution(device: Device) -> None:
     compare_on_device(
         device, lambda x, w: tf.nn.conv2d(x, w, 1, "VALID"), [images, filters], expected
     )
+
+
+def _xla(device: Device) -> None:
+    # A sine needs NVIDIA's libdevice as well as its ptxas.
+    [angles] = _small_integers((8, 8))
+    compiled = tf.function(lambda x: tf.sin(x) + x, jit_compile=True, autograph=False)
+    compare_on_device(device, compiled, [angles], np.sin(angles) + angles)
 
 
 def compare_on_device(
@@ -74,12 +82,13 @@ def compare_on_device(
 def _session(graph: Any, device: Device) -> Any:
     config = tf.compat.v1.ConfigProto(allow_soft_placement=False)
     config.device_count["CPU"] = device.index + 1 if device.kind == "cpu" else 1
-    config.gpu_options.allow_growth = True  # someone may be training on this card
+    config.device_count["GPU"] = int(device.is_gpu)
+    config.gpu_options.allow_growth = True  # someone may be training on this GPU
     return tf.compat.v1.Session(graph=graph, config=config)
 
 
 def _small_integers(*shapes: tuple[int, ...]) -> list[Array]:
-    """Values that stay exact in TensorFloat-32, so that an honest card needs little tolerance."""
+    """Values that stay exact in TensorFloat-32, so that an honest GPU needs little tolerance."""
     random = np.random.default_rng(0)
     return [random.integers(-4, 5, shape).astype(np.float32) for shape in shapes]
 
@@ -89,4 +98,5 @@ _STEPS: dict[str, Callable[[Device], None]] = {
     "find": _find,
     "matmul": _matmul,
     "convolution": _convolution,
+    "xla": _xla,
 }

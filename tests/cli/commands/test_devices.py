@@ -24,7 +24,8 @@ def test_cards_are_listed_in_the_users_numbering_with_their_users(capsys):
     output = capsys.readouterr().out
     assert re.search(r"gpu0 +/device:GPU:0 +RTX 4090 +24.0 GiB +0.5 GiB +yes", output)
     assert re.search(r"gpu1 +/device:GPU:1 +\[b\]T4", output)
-    assert "gpu0: compute capability 8.9, bus 00000000:01:00.0, used by python (pid 4242" in output
+    assert "gpu0: nvidia-smi's GPU 1, compute capability 8.9, bus 00000000:01:00.0, " in output
+    assert "used by python (pid 4242" in output
     assert "device=auto selects gpu1" in output
     assert "cpu1" in output
 

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -32,8 +33,8 @@ def test_saved_facts_are_judged_as_the_machine_was(tmp_path):
     saved.write_text(doctor("--json", CUDA_VISIBLE_DEVICES="-1", A_TOKEN="hunter2"), "utf-16")
     report = json.loads(saved.read_text("utf-16"))
     assert {probe["device"]: probe["passed"][-1] for probe in report["facts"]["probes"]} == {
-        "cpu0": "convolution",
-        "xla_cpu": "convolution",
+        "cpu0": "xla",
+        "xla_cpu": "xla",
     }
     assert "hunter2" not in str(report)
     assert json.loads(doctor("--facts", str(saved), "--json")) == report
@@ -67,6 +68,19 @@ threading.Event().wait()
     assert "does not import: no answer within 3 seconds" in output
     statuses = {str(each.pid): each.info["status"] for each in psutil.process_iter(["status"])}
     assert {statuses.get(pid) for pid in pids.read_text().split()} <= {None, psutil.STATUS_ZOMBIE}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("new_card_fails", "which failed on it (matmul: CUDA_ERROR_INVALID_PTX). [card-too-new]"),
+        ("new_card_slow", "compiling them for it (matmul: no answer within 120 s). [slow-first"),
+        ("mask_2_3", "gpu1 nvidia-smi's GPU 3, RTX 4090, bus 00000000:03:00.0"),
+    ],
+)
+def test_facts_that_the_first_release_saved_are_judged(name, words, capsys):
+    assert main(["doctor", "--facts", str(Path(__file__).parent / f"facts/{name}.json")]) == 0
+    assert words in " ".join(capsys.readouterr().out.split())
 
 
 def test_text_from_a_saved_file_stays_text(tmp_path, capsys):

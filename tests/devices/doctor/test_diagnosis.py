@@ -9,6 +9,7 @@ from tests.devices.machines import (
     CUSOLVER,
     PIP,
     card,
+    forbidden_card,
     full_card,
     machine,
     probe,
@@ -32,18 +33,31 @@ def with_distributions(*names, **changes):
 NO_LIBRARY = with_library(CUSOLVER, loader_path=None, pip_path=None)
 MISMATCH = without_nvml(nvml_error="NVML_ERROR_LIB_RM_VERSION_MISMATCH")
 SYSTEM_CUDNN = with_library(CUDNN, loader_path="/usr/lib/libcudnn.so.9", version="9.3.0")
+V100 = card(0, name="V100", compute_capability=(7, 0))
+RTX_5090 = card(0, compute_capability=(12, 0))
+NEW_CUDNN = wheel(libraries=(replace(CUDNN, version="9.11.0.98"),))
+NO_CONTEXT = "cudaSetDevice() on GPU:0 failed. Status: out of memory"
+
+
+def failing(step, error, gpu=None, **changes):
+    return machine(gpu or card(0), probes=(probe("gpu0", step, error),), **changes)
+
 
 # The code, the facts, and words of the cause and of the fix.
 NO_GPU = [
     ("no-nvidia-hardware", without_driver(nvidia_pci_cards=0), "no NVIDIA GPU", "device=cpu"),
     ("no-nvidia-hardware", without_driver(nvidia_pci_cards=None), "was found", "device=cpu"),
+    ("no-nvidia-hardware", without_driver(nvidia_pci_cards=0, amd_pci_cards=1), "AMD", "ROCm"),
+    ("no-access", machine(forbidden_card(0), mask="0"), "may not open", "--gres"),
+    ("no-access", machine(forbidden_card(0), card(1)), "may not open gpu0", "/dev/nvidia"),
+    ("no-access", without_nvml(nvml_error="NVML_ERROR_NO_PERMISSION"), "may not", "group video"),
     ("no-driver", without_driver(), "not loaded", "Install the driver"),
     ("no-driver", without_driver(in_container=True), "not loaded", "container's host"),
     ("no-driver", without_driver(in_wsl=True, nvidia_pci_cards=None), "WSL", "in Windows"),
     ("driver-mismatch", MISMATCH, "570.86.10", "Reboot"),
     ("driver-too-old", machine(driver_version="470.57.02"), "470.57.02", "525 or later"),
     ("driver-not-answering", without_nvml(), "LIBRARY_NOT_FOUND", "libnvidia-ml.so.1"),
-    ("no-access", without_driver(driver_version="570.86.10"), "no card", "--gres"),
+    ("no-access", without_driver(driver_version="570.86.10"), "no GPU", "--gres"),
     (
         "container-without-gpus",
         without_driver(in_container=True, driver_version="570.86.10"),
@@ -71,16 +85,31 @@ NO_GPU = [
         "libcusolver.so.11",
         f"LD_LIBRARY_PATH={PIP}/cusolver/lib:",
     ),
-    ("card-too-old", machine(card(0, compute_capability=(3, 5))), "3.5", "newer card"),
+    ("card-too-old", machine(card(0, compute_capability=(3, 5))), "3.5", "newer GPU"),
+    ("memory-held", failing("find", NO_CONTEXT, full_card(0)), "pid 4242", "session=growth"),
+    ("memory-held", failing("find", NO_CONTEXT), "cannot be seen", "another device"),
+    ("memory-held", failing("find", "it lists only", full_card(0)), "pid 4242", "another device"),
+    ("gpu-busy", failing("find", "is/are busy or unavailable"), "no further", "compute mode"),
+    ("device-not-found", failing("find", "cuInit"), "cuInit", "Reboot"),
     ("card-unreachable", machine(card(0, error="NVML_ERROR_GPU_IS_LOST")), "IS_LOST", "dmesg"),
     ("cards-hidden", machine(mask=""), "is empty", "unset CUDA_VISIBLE_DEVICES"),
     ("cards-hidden", machine(mask="-1"), "is -1", "unset CUDA_VISIBLE_DEVICES"),
     ("invalid-mask", machine(mask="2"), "'2'", "CUDA_VISIBLE_DEVICES=0,1"),
 ]
 OTHER_TROUBLE = [
-    ("invalid-mask", machine(mask="0,7,1"), "'7' names no single card", "nvidia-smi -L"),
+    ("invalid-mask", machine(mask="0,7,1"), "'7' names no single GPU", "nvidia-smi -L"),
     ("cudnn-too-old", SYSTEM_CUDNN, "9.3.0", f"LD_LIBRARY_PATH={PIP}/cudnn/lib:"),
     ("cudnn-too-old", with_library(CUDNN, version="9.3.0.75"), "the 9.10", CUDNN.requirement),
+    ("cudnn-too-new", machine(V100, wheel=NEW_CUDNN), "gpu0 (V100) has 7.0", "<9.11"),
+    ("cudnn-too-new", failing(None, None, V100, wheel=NEW_CUDNN), "9.11.0.98", "<9.11"),
+    ("cudnn-too-new", failing("convolution", "no", V100, wheel=NEW_CUDNN), "7.5", "<9.11"),
+    ("compiler-missing", failing("xla", "libdevice not found at ."), "libdevice", "jit=false"),
+    ("compiler-missing", failing("xla", "No PTX compilation provider"), "ptxas", "[and-cuda]"),
+    ("compilation-failed", failing("matmul", "JIT compilation failed."), "JIT", "jit=false"),
+    ("xla-failed", failing("xla", "killed by SIGSEGV"), "SIGSEGV", "session.jit=false"),
+    ("xla-failed", machine(probes=(probe("cpu0", "xla", "odd"),)), "cpu0", "session.jit=false"),
+    ("card-too-new", failing("matmul", "INVALID_PTX", RTX_5090), "INVALID_PTX", "built for"),
+    ("slow-first-use", failing("matmul", "no answer within 9", RTX_5090), "within 9", "--timeout"),
     ("card-too-new", machine(card(0, compute_capability=(12, 0))), "12.0", "CUDA_CACHE_MAXSIZE"),
     ("memory-held", machine(full_card(0)), "python (pid 4242, ada, 23.0 GiB)", "session=growth"),
     ("device-not-found", machine(probes=(probe("gpu1", "find", "cuInit"),)), "cuInit", "Reboot"),
@@ -136,6 +165,16 @@ def test_a_passed_probe_outweighs_suspicions():
     new = card(0, compute_capability=(12, 0))
     facts = machine(new, driver_version="470.1", wheel=NO_LIBRARY.wheel, probes=(probe("gpu0"),))
     assert diagnose(facts) == []
+
+
+def test_a_new_cudnn_serves_a_t4_and_the_locked_one_a_v100():
+    assert diagnose(machine(card(0, compute_capability=(7, 5)), wheel=NEW_CUDNN)) == []
+    assert diagnose(machine(V100)) == []
+
+
+def test_a_cause_does_not_hide_a_failure_that_it_cannot_explain():
+    facts = failing("matmul", "wrong", V100, wheel=NEW_CUDNN)
+    assert [finding.code for finding in diagnose(facts)] == ["check-failed", "cudnn-too-new"]
 
 
 def test_a_failed_probe_is_not_repeated_beside_its_cause():

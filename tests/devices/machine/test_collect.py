@@ -43,12 +43,13 @@ def test_the_bus_the_driver_and_the_cpu_are_read(tmp_path, monkeypatch):
         "proc/cpuinfo": "model name\t: Xeon\nflags\t: avx2 amx_bf16",
         "sys/module/nvidia/version": "570.86.10",
     }
-    # A card, its sound function, and another maker's card.
-    for slot, ids in enumerate(["0x10de 0x030200", "0x10de 0x040300", "0x8086 0x030000"]):
+    # A GPU, its sound function, and another maker's GPU.
+    for slot, ids in enumerate(["0x10de 0x030200", "0x10de 0x040300", "0x1002 0x030000"]):
         for name, value in zip(("vendor", "class"), ids.split(), strict=True):
             files[f"sys/bus/pci/devices/{slot}/{name}"] = value
     facts = collect_facts(write_files(tmp_path, files))
     assert (facts.nvidia_pci_cards, facts.cpu_model, facts.cuda_visible_devices) == (1, "Xeon", "")
+    assert facts.amd_pci_cards == 1
     assert all([facts.in_container, facts.cpu_has_bfloat16, facts.driver_reachable])
     assert facts.driver_version
 
@@ -68,3 +69,34 @@ def test_usable_cores_respect_affinity_and_quota(tmp_path, monkeypatch, membersh
     write_files(tmp_path / "sys/fs/cgroup", limits)
     write_files(tmp_path, {"proc/self/cgroup": membership})
     assert collect_facts(tmp_path).usable_cores == cores
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/job/step",
+            {
+                "job/memory.max": "1000",
+                "job/memory.current": "700",
+                "job/memory.stat": "active_file 5\ninactive_file 100",
+                "job/step/memory.max": "max",
+                "job/step/memory.current": "1",
+            },
+        ),
+        (
+            "4:memory:/docker/x",
+            {
+                "memory/memory.limit_in_bytes": "1000",
+                "memory/memory.usage_in_bytes": "700",
+                "memory/memory.stat": "inactive_file 5\ntotal_inactive_file 100",
+            },
+        ),
+    ],
+)
+def test_memory_is_within_the_cgroups_limit_and_its_cache_counts_as_free(
+    tmp_path, membership, files
+):
+    write_files(tmp_path / "sys/fs/cgroup", files)
+    facts = collect_facts(write_files(tmp_path, {"proc/self/cgroup": membership}))
+    assert (facts.memory_total_bytes, facts.memory_free_bytes) == (1000, 400)

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from tests.devices.machines import card, full_card, machine, probe
+from tests.devices.machines import full_card, machine, probe, sliced_card
 from tfrig.devices.machine.facts import facts_to_json, read_facts
 from tfrig.errors import RequestError
 
-FACTS = machine(full_card(0), card(1), probes=(probe("gpu0", "matmul", "wrong"),))
+FACTS = machine(full_card(0), sliced_card(1), probes=(probe("gpu0", "matmul", "wrong"),))
 SAVED = json.dumps(facts_to_json(FACTS), indent=2, ensure_ascii=False)
 
 

@@ -30,6 +30,7 @@ def answer(monkeypatch):
         "DeviceGetHandleByIndex": "handle",
         "DeviceGetHandleByUUID": "handle",
         "DeviceGetUUID": "GPU-abc",
+        "DeviceGetMaxMigDeviceCount": 0,
         "DeviceGetName": "T4",
         "DeviceGetMemoryInfo": pynvml.c_nvmlMemory_t(total=9_000_000, free=10, used=2_000_000),
         "DeviceGetPciInfo": pynvml.nvmlPciInfo_t(busId=b"00000000:01:00.0"),
@@ -69,6 +70,27 @@ def test_a_driver_too_old_to_list_processes_still_lists_cards(answer):
 def test_a_lost_card_is_still_counted(answer):
     answer("DeviceGetHandleByIndex", pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST))
     assert ask_nvml(name_processes=False).cards[0].error == "NVML_ERROR_GPU_IS_LOST"
+
+
+def test_a_mig_slice_is_described_with_what_only_its_gpu_knows(answer, monkeypatch):
+    def by_argument(function, answers):
+        def query(*arguments):
+            if arguments[-1] not in answers:
+                raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+            return answers[arguments[-1]]
+
+        monkeypatch.setattr(pynvml, f"nvmlDeviceGet{function}", query)
+
+    answer("DeviceGetMaxMigDeviceCount", 7)
+    by_argument("MigDeviceHandleByIndex", {2: "slice"})
+    by_argument("UUID", {"handle": "GPU-abc", "slice": "MIG-abc"})
+    by_argument("CudaComputeCapability", {"handle": (8, 0)})
+    by_argument("MemoryInfo", {"slice": pynvml.c_nvmlMemory_t(total=5, free=2, used=3_000_000)})
+    by_argument("HandleByUUID", {"MIG-abc": "slice"})
+    by_argument("UtilizationRates", {})
+    [part] = ask_nvml(name_processes=False).cards[0].slices
+    assert (part.uuid, part.compute_capability, part.memory_total_bytes) == ("MIG-abc", (8, 0), 5)
+    assert sample_card(part.uuid) == {"memory_used_megabytes": 3}
 
 
 def test_a_failure_to_start_is_a_fact(answer):

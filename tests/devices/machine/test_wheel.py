@@ -69,6 +69,14 @@ def test_the_wheels_runpath_finds_what_pip_put_beside_it(site):
     assert (cudnn().loader_path, cudnn().version) == (str(library), "9.10.2.21")
 
 
+@pytest.mark.parametrize(("build", "version"), [("cu12", "9.10.2.21"), ("jit-cu12", None)])
+def test_a_package_with_a_similar_name_is_not_taken_for_cudnn(site, build, version):
+    touch(site / "nvidia/cudnn/lib/libcudnn.so.9")
+    record(site, "nvidia-cudnn-frontend", "1.14.1")
+    record(site, f"nvidia-cudnn-{build}", "9.10.2.21")
+    assert cudnn().version == version
+
+
 def test_a_library_in_another_site_packages_is_off_the_path(site, tmp_path):
     library = touch(tmp_path / "user/nvidia/cudnn/lib/libcudnn.so.9")
     assert (cudnn().loader_path, cudnn().pip_path) == (None, str(library))
