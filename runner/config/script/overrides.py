@@ -16,7 +16,7 @@ from .section import TRAINING_SECTIONS
 
 _TRAINING_KEYS = (*TRAINING_SECTIONS, "device.pin", "device.wait_seconds", "tracking.log_model")
 _SWEEP_FUNCTION = re.compile(r"(choice|range|interval|tag|sort|shuffle|int|float)\(.*\)")
-_NO_SCRIPT = {"path": None, "args": [], "flags": {}, "metrics": {}, "api": "auto"}
+_NO_SCRIPT: dict[str, Any] = {"path": None, "args": [], "flags": {}, "metrics": {}, "api": "auto"}
 
 
 def split_at_dashes(arguments: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
@@ -62,7 +63,7 @@ def _joined_by(separator: str) -> BeforeValidator:
     def flat(values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        leaves = {}
+        leaves: dict[str, Any] = {}
         for key, value in values.items():
             if isinstance(value, Mapping):
                 leaves |= {f"{key}{separator}{k}": leaf for k, leaf in flat(value).items()}
@@ -79,6 +80,10 @@ class ScriptConfig(Section):
     flags: Annotated[dict[str, bool | int | float | str | None], _joined_by(".")]
     metrics: Annotated[dict[str, Annotated[str, AfterValidator(_pattern)]], _joined_by("/")]
     api: Literal["auto", "v1", "v2"]
+
+    @property
+    def file(self) -> Path:
+        return Path(self.path)
 
     @property
     def arguments(self) -> list[str]:
