@@ -184,12 +184,16 @@ def _masked_loop(
     XLA then knows the trip count. Otherwise the host waits for the GPU's answer in every turn.
     """
 
-    def turn(number: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        counts, before = goes_on(*state), [variable.read_value() for variable in variables]
-        after = one_step(*state)
+    def turn(index: Tensor, done: Tensor, sums: list[Tensor]) -> tuple[Any, ...]:
+        counts, before = goes_on(index, *sums), [variable.read_value() for variable in variables]
+        _, *after = one_step(index, *sums)
         for variable, value in zip(variables, before, strict=True):
             with tf.name_scope(variable.op.name):
                 variable.assign(tf.where(counts, variable.read_value(), value))
-        return number + 1, [tf.where(counts, *pair) for pair in zip(after, state, strict=True)]
+        sums = [tf.where(counts, *pair) for pair in zip(after, sums, strict=True)]
+        return index + 1, done + tf.cast(counts & goes_on(index, *sums), done.dtype), sums
 
-    return list(tf.while_loop(lambda n, _: n < length, turn, (0, start), parallel_iterations=1)[1])
+    # Counted from the sums, and in their type, the good steps need no kernel of their own.
+    first = start[0], tf.zeros_like(start[1]), start[1:]
+    _, done, sums = tf.while_loop(lambda n, *_: n < length, turn, first, parallel_iterations=1)
+    return [done + tf.cast(~goes_on(start[0], *sums), done.dtype), *sums]
