@@ -78,7 +78,9 @@ class Plan:
 
 def make_plan(config: Config, examples: int, replicas: int = 1) -> Plan:
     train, rate = config.train, config.optimizer.learning_rate
-    batch_size = examples if train.batch_size == "all" else train.batch_size or 32
+    # Training has had `auto` turned into a number. `check` takes it for the default.
+    size = examples if train.batch_size == "all" else train.batch_size
+    batch_size = size if isinstance(size, int) else 32
     pieces = replicas * train.accumulate
     if train.accumulate > 1 and batch_size < pieces:
         raise RequestError(

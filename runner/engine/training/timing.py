@@ -57,7 +57,7 @@ class Timing:
         metrics = {
             "perf/first_step_seconds": self._first_call_seconds,
             "perf/train_seconds": self._earlier_stages_seconds + self._seconds,
-            "perf/peak_memory_mb": _peak_memory_bytes() / 2**20,
+            "perf/peak_memory_mb": peak_memory_bytes() / 2**20,
         }
         if speed := self.examples_per_second:
             metrics["perf/examples_per_second"] = speed
@@ -76,7 +76,7 @@ class Timing:
         return speeds
 
 
-def _peak_memory_bytes() -> int:
+def peak_memory_bytes() -> int:
     if sys.platform == "win32":
         return int(psutil.Process().memory_info().peak_wset)
     import resource
