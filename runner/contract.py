@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,6 +90,17 @@ class ArraySpec:
 
 
 @dataclass(frozen=True)
+class ColumnSpec:
+    """A column of a table, as the training split had it."""
+
+    name: str
+    kind: Literal["number", "category", "date"] = "number"
+    unit: str = ""  # what stood beside the numbers; for dates, their format in the file
+    levels: tuple[str, ...] = ()  # of a category
+    has_gaps: bool = False
+
+
+@dataclass(frozen=True)
 class DataSpec:
     """What one example looks like. It is saved with every checkpoint."""
 
@@ -111,6 +122,9 @@ class DataSpec:
     learnt: Mapping[str, Any] = field(default_factory=dict, hash=False)
     # Of the network's lookup layers, in order. The runner fills them in.
     vocabularies: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    # Of a table. Not compared, so that runs saved without them still resume.
+    columns: tuple[ColumnSpec, ...] = field(default=(), compare=False)
+    target_unit: str = field(default="", compare=False)
 
     @property
     def inputs(self) -> ArraySpec | dict[str, ArraySpec]:
