@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from .deprecated.finder import install as _serve_released_names
 from .errors import JobError, RequestError, TfrigError
+from .jobs.script.log import log
 
 if TYPE_CHECKING:
     from .api import RunResult, train
 
-__all__ = ["JobError", "RequestError", "RunResult", "TfrigError", "train"]
+__all__ = ["JobError", "RequestError", "RunResult", "TfrigError", "log", "train"]
 
 _serve_released_names()
 
