@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..contract import Data, DataSource, DataSpec, LoadContext, Model, Split
+from ..data.class_counts import describe_classes
 from ..devices.absence import fallback_warning, refusal, why_absent
 from ..devices.layout import Layout
 from ..devices.names import HOST, Device
@@ -94,6 +95,8 @@ def load_model_and_data(
         command=tuple(request.command),
     )
     data = load_data(source, context, model)
+    if data.spec.class_names:
+        send(Notice(describe_classes(data, is_training=trained_on is None)))
     for text in data.notices:
         send(Notice(text))
     for text in data.warnings:
