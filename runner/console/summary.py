@@ -11,6 +11,8 @@ from ..runs.checkpoints import list_checkpoints
 from ..runs.records import Record, Result
 from .terminal import say, show_error, show_json, warn
 
+_MOST_METRICS = 6  # on a line; a script may write hundreds of summaries
+
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
@@ -22,7 +24,9 @@ def show_summary(
     name = job.label or Record.read(job.folder).name
     if result.status == "finished":
         steps = f"after {result.steps:,} steps" if job.trains else f"at step {result.steps:,}"
-        say(f"{name} finished {steps}", "bold green")
+        if job.config.script:
+            steps = f"after {result.steps:,} steps" if result.steps else ""
+        say(f"{name} finished {steps}".rstrip(), "bold green")
     elif result.status == "interrupted":
         say(f"{name} was interrupted at step {result.steps:,}", "bold yellow")
     else:
@@ -56,7 +60,9 @@ def _details(job: Job, result: Result) -> dict[str, str]:
         details["device"] = ", ".join(result.device.actual)
     if (share := metrics.get("placement/share_on_requested")) is not None:
         details["device"] += f" ({math.floor(share * 1000) / 10:g}% of ops where requested)"
-    if evaluated := {k[5:]: x for k, x in metrics.items() if k.startswith("eval/")}:
+    if job.config.script:
+        details |= _script_details(metrics)
+    elif evaluated := {k[5:]: x for k, x in metrics.items() if k.startswith("eval/")}:
         heading = "validation" if job.trains else "measured"  # an evaluation takes any data
         details[heading] = "  ".join(f"{key} {number(x)}" for key, x in evaluated.items())
     for key, value in result.summary.items():
@@ -74,6 +80,19 @@ def _details(job: Job, result: Result) -> dict[str, str]:
     if result.run_id:
         short_id = result.run_id[:8]
         details["MLflow"] = f"run {short_id}; see it with `{command_line('ui', short_id)}`"
+    return details
+
+
+def _script_details(metrics: Mapping[str, float]) -> dict[str, str]:
+    details = {}
+    for split, heading in (("train/", "training"), ("eval/", "validation"), ("test/", "test")):
+        last = [f"{k[len(split) :]} {number(x)}" for k, x in metrics.items() if k.startswith(split)]
+        if last:
+            details[heading] = "  ".join(last[:_MOST_METRICS]) + " ..." * bool(last[_MOST_METRICS:])
+    if seconds := metrics.get("perf/wall_seconds"):
+        speed = metrics.get("perf/steps_per_second")
+        pace = f", at {number(speed)} steps/s" if speed else ""
+        details["time"] = f"{number(seconds)} s{pace}"
     return details
 
 

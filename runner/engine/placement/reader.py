@@ -22,7 +22,7 @@ from .names import short_name
 from .transfers import RECEIVES, SENDS, read_transfers
 
 # They pass values along and compute nothing. Counting them would only dilute the share of ops.
-_PLUMBING = (
+PLUMBING = (
     SENDS
     | RECEIVES
     | {
@@ -69,7 +69,7 @@ class PlacementReader:
             yield from self._expand(node, actual, "")
 
     def _expand(self, node: Any, actual: Device, inside: str) -> Iterator[PlacedOp]:
-        if node.op in _PLUMBING:
+        if node.op in PLUMBING:
             return
         functions = kernels.called_functions(node, self._library) if _is_call(node) else []
         if not functions:

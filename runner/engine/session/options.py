@@ -37,8 +37,8 @@ def config_proto(request: JobRequest) -> Any:
     return proto
 
 
-def open_session(request: JobRequest, cluster_dumps: Path, send: Send) -> Distribution:
-    """Applies the settings that hold for the whole process, and so comes before all else."""
+def set_variables(request: JobRequest, cluster_dumps: Path) -> None:
+    """The settings that TensorFlow takes only from the environment."""
     uses_xla_device = any(device.kind == "xla_cpu" for device in request.layout.devices)
     if uses_xla_device:
         _add_xla_flag("--tf_xla_enable_xla_devices")
@@ -50,6 +50,11 @@ def open_session(request: JobRequest, cluster_dumps: Path, send: Send) -> Distri
         # In 16 bits a GPU convolves channels last, which only this batch norm of cuDNN's can
         # take. The other is given transposed copies: five for each layer in every step.
         os.environ.setdefault("TF_USE_CUDNN_BATCHNORM_SPATIAL_PERSISTENT", "1")
+
+
+def open_session(request: JobRequest, cluster_dumps: Path, send: Send) -> Distribution:
+    """Applies the settings that hold for the whole process, and so comes before all else."""
+    set_variables(request, cluster_dumps)
     keras.utils.set_random_seed(request.config.seed)
     if request.config.session.deterministic:
         tf.config.experimental.enable_op_determinism()
