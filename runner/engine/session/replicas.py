@@ -12,9 +12,9 @@ from ..input.feeds import Batch, on_host
 from ..model import variables
 
 Tensors = dict[str, Tensor]
-# A replica's inputs, its targets, and the number of examples that they count for.
-Share = tuple[Tensor, Tensor, int | Tensor]
-Compute = Callable[[Tensor, Tensor, int | Tensor], Tensors]
+# A replica's rows of each column of a batch, and then the number of examples that they count for.
+Share = tuple[Tensor, ...]
+Compute = Callable[..., Tensors]  # takes a Share's members
 Apply = Callable[[Tensors], None]
 _SEED_STRIDE = 1_000_003
 
@@ -95,8 +95,8 @@ class MirroredReplicas(Replicas):
         A replica that gets none repeats another's for nothing: an empty batch would give NaN.
         """
         row = (replica - step * batch_size) % self.count
-        inputs, targets = (tf.gather(column, [row % batch_size]) for column in batch)
-        return inputs, targets, tf.cast(row < batch_size, tf.int32)
+        columns = (tf.gather(column, [row % batch_size]) for column in batch)
+        return *columns, tf.cast(row < batch_size, tf.int32)
 
     def _first_row(self, replica: int, batch_size: int) -> int:
         return replica * batch_size // self.count
