@@ -15,9 +15,9 @@ from .names import short_name
 
 SENDS = {"_Send", "_HostSend"}
 RECEIVES = {"_Recv", "_HostRecv"}
-_PASSING_ON = {"Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "LoopCond"}
+_PASSING_ON = {"Identity", "Enter", "Exit", "Switch", "NextIteration", "LoopCond"}
 _TRACED = re.compile(r"__inference_+(.*?)_\d+.*")
-_FED = re.compile(r"_arg_(.*)_\d+_\d+")
+_FED = re.compile(r"_(?:arg|recv)_(.*?)(?:_\d+)+")
 
 
 def read_transfers(run_metadata: Any, layout: Layout) -> list[Transfer]:
@@ -27,8 +27,12 @@ def read_transfers(run_metadata: Any, layout: Layout) -> list[Transfer]:
     for send, receive in graph.crossings():
         source, destination = (_memory_of(node, layout) for node in (send, receive))
         size = graph.size_of(send.input[0])
-        if source != destination and size != 0 and not _is_control_edge(graph.input_of(send)):
-            name = _readable_name(graph.producer_of(send))
+        if (
+            source != destination
+            and size != 0
+            and not _is_control_edge(graph.node_of(send.input[0]))
+        ):
+            name = _readable_name(graph.producer_of(send.input[0]))
             transfers.add(Transfer(name, source, destination, send.name in graph.in_loops, size))
     return sorted(transfers, key=lambda x: (not x.every_step, -(x.size_bytes or 0), x.tensor))
 
@@ -56,7 +60,9 @@ class _ExecutedGraph:
     """The partitions of one call, joined again."""
 
     def __init__(self, run_metadata: Any) -> None:
-        self._nodes = {x.name: x for graph in run_metadata.partition_graphs for x in graph.node}
+        # A device's later partitions are of another call: the one that cached the features.
+        first = {x.node[0].device: x for x in reversed(run_metadata.partition_graphs) if x.node}
+        self._nodes = {node.name: node for graph in first.values() for node in graph.node}
         self._sends = {_key_of(x): x for x in self._nodes.values() if x.op in SENDS}
         self._sizes = {
             f"{node.node_name}:{output.slot}": _size_of(output.tensor_description)
@@ -71,26 +77,35 @@ class _ExecutedGraph:
             if node.op in RECEIVES and _key_of(node) in self._sends:
                 yield self._sends[_key_of(node)], node
 
-    def input_of(self, node: Any) -> Any:
-        if node.op in RECEIVES:
-            return self._sends[_key_of(node)]
-        return self._nodes[_node_name(node.input[0])]
+    def node_of(self, tensor: str) -> Any:
+        return self._nodes[_node_name(tensor)]
 
-    def producer_of(self, node: Any) -> Any:
-        """The op that computed what `node` passes on."""
-        seen = set()
-        while node.op in _PASSING_ON | SENDS | RECEIVES and node.name not in seen:
-            seen.add(node.name)
-            # Of a loop's variable, what the last turn left says more than how it began.
-            node = (
-                self._nodes[_node_name(node.input[-1])]
-                if node.op == "Merge"
-                else self.input_of(node)
-            )
-        return node
+    def producer_of(self, tensor: str) -> Any:
+        """The op that computed a tensor, which others may have passed on since."""
+        seen, waiting = set(), [tensor]
+        while waiting:
+            if (current := waiting.pop()) not in seen:
+                seen.add(current)
+                if not (sources := self._passed_on_by(current)):
+                    return self.node_of(current)
+                waiting += sources
+        return self.node_of(tensor)
+
+    def _passed_on_by(self, tensor: str) -> list[str]:
+        node = self.node_of(tensor)
+        if node.op in RECEIVES and _key_of(node) in self._sends:
+            return [self._sends[_key_of(node)].input[0]]
+        if node.op == "IdentityN":
+            return [node.input[int(tensor.partition(":")[2] or 0)]]
+        if node.op == "Merge":  # a loop's variable: how it began, then what the last turn left
+            return [each for each in node.input if not each.startswith("^")]
+        return [node.input[0]] if node.op in _PASSING_ON else []
 
     def size_of(self, tensor: str) -> int | None:
         return self._sizes.get(tensor if ":" in tensor else f"{tensor}:0")
+
+    def _is_source(self, node: Any) -> bool:
+        return not node.input and not (node.op in RECEIVES and _key_of(node) in self._sends)
 
     def _find_loops(self) -> set[str]:
         consumers = defaultdict(list)
@@ -100,17 +115,13 @@ class _ExecutedGraph:
         for send, receive in self.crossings():
             consumers[send.name].append(receive)
         depths: dict[str, int] = {}
-        waiting = [(node, 0) for node in self._nodes.values() if _is_source(node)]
+        waiting = [(node, 0) for node in self._nodes.values() if self._is_source(node)]
         while waiting:
             node, depth = waiting.pop()
             if node.name not in depths:
                 depths[node.name] = depth = depth + (node.op == "Enter") - (node.op == "Exit")
                 waiting += [(each, depth) for each in consumers[node.name]]
         return {name for name, depth in depths.items() if depth}
-
-
-def _is_source(node: Any) -> bool:
-    return not node.input and node.op not in RECEIVES
 
 
 def _key_of(node: Any) -> bytes:
