@@ -27,7 +27,9 @@ train:
   # The run's length is steps or epochs. One marked ${default:...} yields to the other.
   steps: ${default:1000}
   epochs: null
-  batch_size: 32  # examples a step, on all replicas together, or "all"; null: a Dataset's own, else 32
+  # Examples a step, on all replicas together. all: the whole training set; auto: the most that
+  # fit in memory; null: a Dataset's own batch, or else 32.
+  batch_size: 32
   accumulate: 1  # go through each batch in this many pieces, to need less memory
   log_every: null  # in steps; null: a hundredth of the run
   eval_every: null  # in steps; null: whole epochs, about a tenth of the run; 0: only at the end

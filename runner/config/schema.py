@@ -129,7 +129,7 @@ class SessionConfig(Section):
 class TrainConfig(Section):
     steps: PositiveInt | None
     epochs: PositiveFloat | None
-    batch_size: PositiveInt | Literal["all"] | None
+    batch_size: PositiveInt | Literal["all", "auto"] | None
     accumulate: PositiveInt = 1
     log_every: PositiveInt | None
     eval_every: NonNegativeInt | None

@@ -9,6 +9,7 @@ from ..config.schema import Config
 from ..devices.cluster import Cluster
 from ..devices.layout import Layout
 from ..devices.machine.facts import MachineFacts
+from ..errors import JobError, RequestError
 from ..runs.records import DeviceUse, Ending
 
 
@@ -108,6 +109,12 @@ class Outcome:
     summary: dict[str, Any] = field(default_factory=dict)
     checkpoint: str | None = None
     best_checkpoint: str | None = None
+
+    def raise_error(self) -> None:
+        """If there was one."""
+        if self.error:
+            kind = RequestError if self.exit_code == RequestError.exit_code else JobError
+            raise kind(self.error)
 
 
 Message = (

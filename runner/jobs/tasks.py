@@ -67,6 +67,13 @@ class ExportResult(TypedDict):
     outputs: dict[str, TensorInfo]
 
 
+class BatchTrialResult(TypedDict):
+    fits: bool
+    examples: int  # in the training split
+    gpu_share: float  # the peak in use, of what TensorFlow may take; 0 without a GPU
+    host_bytes: int  # the process's peak
+
+
 class ProbeArguments(NamedTuple):
     device: Device
     steps: tuple[str, ...]
@@ -77,6 +84,7 @@ TRAIN_AS_WORKER = Task[NoArguments, Outcome]("tfrig.engine.tasks.train:train_as_
 SCRIPT = Task[NoArguments, Outcome]("tfrig.engine.tasks.script:run_script")
 EVALUATE = Task[NoArguments, Outcome]("tfrig.engine.tasks.evaluate:evaluate")
 CHECK = Task[NoArguments, CheckResult]("tfrig.engine.tasks.check:check")
+TRY_BATCH = Task[NoArguments, BatchTrialResult]("tfrig.engine.tasks.try_batch:try_batch")
 PREDICT = Task[PredictArguments, PredictResult]("tfrig.engine.tasks.predict:predict")
 EXPORT = Task[ExportArguments, ExportResult]("tfrig.engine.tasks.export:export")
 # It has no config, and answers once a step: None, or the step's error.

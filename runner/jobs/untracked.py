@@ -10,7 +10,6 @@ from ..config.schema import Config
 from ..devices.cluster import Cluster
 from ..devices.layout import lay_out
 from ..devices.machine.collect import collect_facts
-from ..errors import JobError, RequestError
 from ..runs.folder import LOG
 from .endings import explain_death
 from .interrupts import Interrupts
@@ -33,9 +32,7 @@ def run_task(
     outcome = run_untracked(
         task.target, config, command, on_message, cast(Mapping[str, Any], arguments)
     )
-    if outcome.error:
-        kind = RequestError if outcome.exit_code == RequestError.exit_code else JobError
-        raise kind(outcome.error)
+    outcome.raise_error()
     return cast(Result, outcome.summary)
 
 

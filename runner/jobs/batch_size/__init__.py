@@ -1,0 +1,1 @@
+"""`train.batch_size=auto`: the largest batch that fits, found in throwaway processes."""
