@@ -18,7 +18,10 @@ from .commands import tfrig, watch
 STEPS = {"regression": (1000, 2000), "inception_v3": (4, 8)}
 SETTINGS = {
     "regression": [],
-    "inception_v3": ["train.batch_size=2", "data.validation_fraction=0.002"],
+    "inception_v3": [
+        *("model.dropout=0", "model.weight_decay=0", "model.label_smoothing=0"),  # as Keras's
+        *("train.batch_size=2", "data.validation_fraction=0.002"),
+    ],
 }
 FIGURES = ("launches", "waits", "bytes copied")
 _COPIES = ("h2d", "d2h", "peer", "any")
