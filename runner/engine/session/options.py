@@ -14,17 +14,19 @@ from .distribution import Distribution, distribute
 
 # Compute capabilities. TF32 came with bfloat16.
 _FIRST_WITH_FAST_FLOAT16, _FIRST_WITH_BFLOAT16 = (7, 0), (8, 0)
+_OWN_TYPES = {"CPU", "GPU", "XLA_CPU", "XLA_GPU"}
 
 
 def config_proto(request: JobRequest) -> Any:
     options = request.config.session
-    cpus = [device.index for device in request.layout.devices if device.kind == "cpu"]
+    # A plug-in's devices, such as Intel's XPU, would take every op that asks for no device.
+    plugged_in = {each.device_type for each in tf.config.list_physical_devices()} - _OWN_TYPES
     proto = tf.compat.v1.ConfigProto(
         allow_soft_placement=options.allow_soft_placement,
         log_device_placement=options.log_device_placement,
         intra_op_parallelism_threads=options.intra_op_parallelism_threads or request.threads,
         inter_op_parallelism_threads=options.inter_op_parallelism_threads or request.threads,
-        device_count={"CPU": max(cpus, default=0) + 1},
+        device_count=dict.fromkeys(plugged_in, 0) | request.layout.device_count,
     )
     proto.gpu_options.allow_growth = options.allow_growth
     proto.gpu_options.per_process_gpu_memory_fraction = options.per_process_gpu_memory_fraction or 0
