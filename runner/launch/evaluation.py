@@ -19,7 +19,7 @@ from ..runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, SOURCE_RUN_ID, Trai
 from ..uris import OUTPUTS
 
 # These describe the file that the run trained on, and another file speaks for itself.
-_OF_ONE_FILE = ("decimal", "encoding")
+_OF_ONE_FILE = ("decimal", "encoding", "sheet", "labels", "file_column", "label_column")
 
 
 def evaluation_config(
@@ -44,10 +44,11 @@ def evaluation_config(
 
 def _implied(data: Mapping[str, Any], saved: Mapping[str, Any], trained: Trained) -> dict[str, Any]:
     """The values of the data's keys that the user has not typed."""
-    if all(data.get(key) == saved.get(key) for key in ("_target_", "path")):
+    if all(data.get(key) == saved.get(key) for key in ("_target_", "path", "source", "arguments")):
         implied = dict(saved)
     else:
         implied = {"validation_fraction": 0.0, **dict.fromkeys(_OF_ONE_FILE)}
+        implied |= {key: saved[key] for key in ("features", "missing") if key in saved}
     if trained.spec.is_image and len(set(trained.spec.input_shape[:2])) == 1:
         implied["image_size"] = trained.spec.input_shape[0]
     return implied

@@ -10,14 +10,15 @@ import numpy as np
 
 from ..config.overrides import split_override
 from ..console.terminal import remark, warn
-from ..contract import Array, DataSpec
+from ..contract import Array, Arrays, DataSpec
 from ..data.images.decoding import readable_name
 from ..data.images.listing import list_folder
-from ..data.tables.table import read_table
+from ..data.table_inputs import inputs_of, unseen_warnings
+from ..data.tables.table import FILL, read_table
 from ..errors import RequestError
 from ..runs.trained import takes_pictures
 
-TABLE_KEYS = ("data.decimal", "data.encoding")
+TABLE_KEYS = ("data.decimal", "data.encoding", "data.sheet", "data.columns")
 
 
 @dataclass
@@ -25,7 +26,7 @@ class PredictionInputs:
     """What could be read of the files, and what could not."""
 
     images: list[Path] = field(default_factory=list)
-    rows: list[Array] = field(default_factory=list)
+    rows: list[Arrays] = field(default_factory=list)
     origins: list[dict[str, Any]] = field(default_factory=list)  # of each row
     errors: dict[str, RequestError] = field(default_factory=dict)  # by file
     warnings: list[str] = field(default_factory=list)
@@ -34,7 +35,7 @@ class PredictionInputs:
 def read_inputs(
     files: Sequence[Path], spec: DataSpec, overrides: Sequence[str]
 ) -> PredictionInputs:
-    if not takes_pictures(spec) and len(spec.input_shape) != 1:
+    if not takes_pictures(spec) and len(spec.input_shape) != 1 and not spec.columns:
         raise RequestError(
             f"The model's inputs, of shape {spec.input_shape}, are neither images nor rows.",
             "Use `tfrig export`, and pass arrays to the SavedModel.",
@@ -68,21 +69,29 @@ def _add_table(
     inputs: PredictionInputs, path: Path, spec: DataSpec, settings: Mapping[str, str | None]
 ) -> None:
     name = readable_name(path)
-    decimal, encoding = (settings.get(key) for key in TABLE_KEYS)
+    decimal, encoding, sheet, columns = (settings.get(key) for key in TABLE_KEYS)
     table = read_table(
-        path, target=None, features=spec.feature_names, decimal=decimal, encoding=encoding
+        path,
+        target=None,
+        features=None,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        columns=[x.strip(" '\"") for x in columns.strip("[]").split(",")] if columns else None,
+        missing=FILL,
+        trained_on=spec,
     )
-    if table.features.shape[1:] != spec.input_shape:
+    if not spec.feature_names and table.features.shape[1:] != spec.input_shape:
         raise RequestError(
             f"{name} has {table.features.shape[1]} columns of numbers.",
             f"Give just the model's {spec.input_shape[0]} features, in its order.",
         )
     for text in table.notices:
         remark(f"{name}: {text}")
-    for text in table.warnings:
+    for text in table.warnings + unseen_warnings(table, table.features, spec, "The rows"):
         inputs.warnings.append(f"{name}: {text}")
         warn(inputs.warnings[-1])
-    inputs.rows.append(table.features)
+    inputs.rows.append(inputs_of(table, table.features, spec))
     inputs.origins += [{"file": name, "row": row} for row in table.row_numbers.tolist()]
 
 

@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from ...config.overrides import split_override
 from ...console.terminal import plain, show_error, show_json
+from ...contract import map_arrays
 from ...data.images.decoding import readable_name
 from ...errors import RequestError
 from ...jobs.tasks import PREDICT, PredictArguments
@@ -50,7 +51,7 @@ def main(arguments: list[str]) -> int:
     inputs = read_inputs(files, trained.spec, overrides)
     predictions: list[dict[str, Any]] = []
     if inputs.images or inputs.rows:
-        rows = np.concatenate(inputs.rows) if inputs.rows else None
+        rows = map_arrays(lambda *x: np.concatenate(x), *inputs.rows) if inputs.rows else None
         work = PredictArguments(checkpoint=trained.checkpoint, images=inputs.images, rows=rows)
         found = run_with_status(PREDICT, work, config, command)
         for path in inputs.images:

@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import RequestError
-from .cells import COMMA, CURRENCIES, POINT, Number, is_missing, parse_common, parse_number
+from .cells import COMMA, POINT, Number, is_currency, is_missing, parse_common, parse_number
+from .header import tidy_name
 from .sheet import Sheet, Texts
 
 _SAMPLE_CELLS = 500
 _STRAYS_SHOWN = 5
 # Cells like 1.234 prove neither mark, so a search for proof need not parse them.
 _SILENT = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_MONTH = re.compile(r"(?:0[1-9]|1[0-2])\.(?:19|20)\d\d")  # 01.2024
 
 
 @dataclass
@@ -28,12 +30,27 @@ class Column:
     row_numbers: NDArray[np.int64]
 
     @cached_property
-    def sample(self) -> list[Number | None]:
-        """Cells from all over the column that are not missing, with None for those of text."""
+    def sample_cells(self) -> list[str]:
+        """Cells from all over the column that are not missing."""
         cells = [cell for cell in _spread(self.cells) if not is_missing(cell)]
         if len(cells) < _SAMPLE_CELLS / 10:
             cells = _spread(self.cells[[not is_missing(cell) for cell in self.cells]])
-        return [parse_number(cell) for cell in cells]
+        return cells
+
+    @cached_property
+    def sample(self) -> list[Number | None]:
+        """The numbers in `sample_cells`, with None for text."""
+        if all(map(_MONTH.fullmatch, self.sample_cells)):
+            return [None for _ in self.sample_cells]
+        return [parse_number(cell) for cell in self.sample_cells]
+
+    @cached_property
+    def labels(self) -> tuple[list[str], NDArray[np.intp]]:
+        """The different cells, tidied and sorted, and which of them each row has."""
+        cells = self.cells.tolist()
+        tidied = {cell: tidy_name(cell) for cell in set(cells)}
+        numbers = {label: n for n, label in enumerate(sorted(set(tidied.values())))}
+        return list(numbers), np.fromiter((numbers[tidied[cell]] for cell in cells), np.intp)
 
     @cached_property
     def unit(self) -> str | None:
@@ -43,7 +60,7 @@ class Column:
             return None
         if len(named := units.keys() - {""}) == 1 and 2 * units.total() >= len(self.sample):
             unit = named.pop()
-            return unit if unit in CURRENCIES or units[unit] > units[""] else ""
+            return unit if is_currency(unit) or units[unit] > units[""] else ""
         return "" if 2 * units[""] >= len(self.sample) else None
 
     @cached_property
@@ -82,7 +99,9 @@ class Column:
             return math.nan if is_missing(cell) else math.inf
         value, unit = number.point if mark == POINT else number.comma, self.unit or ""
         # Spreadsheets put a currency sign on only some rows. "5k" beside "900" is another matter.
-        fits = number.unit == unit or (not number.unit and (unit in CURRENCIES or value == 0))
+        fits = number.unit == unit or (
+            not number.unit and (not unit or is_currency(unit) or value == 0)
+        )
         return value if fits and value is not None else math.inf
 
     def _stray_error(self, strays: NDArray[np.intp], mark: str) -> RequestError:
@@ -103,7 +122,7 @@ class Column:
 
 
 def choose_mark(column: Column, neighbours: Iterable[Column], sheet: Sheet) -> str:
-    """A column's own cells decide, then the other columns'. 1,234 alone is never guessed at."""
+    """A column's own cells decide, then the other used ones. 1,234 alone is never guessed at."""
     is_settled = column.proven_mark == POINT or (column.proven_mark and sheet.delimiter != ",")
     if is_settled or not (ambiguous := column.first_ambiguous()):
         return column.proven_mark or POINT
@@ -113,7 +132,7 @@ def choose_mark(column: Column, neighbours: Iterable[Column], sheet: Sheet) -> s
     where = f"Row {row}, column {column.name!r}: {cell!r}"
     if "." in cell and sheet.delimiter == ",":
         marks.add(POINT)  # between commas, points are decimal; one typed comma must not undo that
-    elif "." in cell and sheet.delimiter != ";" and not marks:
+    elif "." in cell and sheet.delimiter != ";" and not marks and _all_have_points(column):
         sheet.warnings.append(
             f"{where} is read with a decimal point. If it marks thousands, set data.decimal=comma."
         )
@@ -126,6 +145,11 @@ def choose_mark(column: Column, neighbours: Iterable[Column], sheet: Sheet) -> s
         f"{where} could be {number.point:g} or {number.comma:g}.",
         f"Set data.decimal=point for {number.point:g}, or data.decimal=comma for {number.comma:g}.",
     )
+
+
+def _all_have_points(column: Column) -> bool:
+    """As three fixed decimals would. Thousands would leave 950 bare beside 1.200."""
+    return all("." in cell for cell in column.sample_cells)
 
 
 def _spread(cells: Texts) -> list[str]:

@@ -5,49 +5,60 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ...errors import RequestError
+from ...text import decode_text, encodings_with
 from .cells import parse_number
-from .charset import detect_charset
-from .header import HEAD_ROWS, find_header
+from .header import HEAD_ROWS, extent, find_data, find_header, name_key
 from .limits import check_size
-from .sheet import Row, Sheet, filled_rows, gather
+from .sheet import Grid, Row, filled_rows
 
 _USUAL_DELIMITERS = "\t;,|"
-# These also occur inside values, so they count only where no usual one does.
+# These also occur inside values, so they need more evidence.
 _RARE_DELIMITERS = "，；\x01^~:#! "
 _UNIT_SEPARATOR = "\x1f"  # also serves a file of one column, where it splits nothing
 _SAMPLE_CHARACTERS = 1 << 17
 
 
-def read_delimited(data: bytes, wanted: Sequence[str], encoding: str | None) -> Sheet:
-    charset = detect_charset(data, encoding, wanted)
-    lines = io.TextIOWrapper(io.BytesIO(data), charset.name, errors="replace")
+class _Fit(NamedTuple):
+    """How well a delimiter explains the first rows. Earlier fields outweigh later ones."""
+
+    names_over_data: int = 0
+    is_usual_with_header: bool = False
+    digits_if_mostly_numbers: int = 0
+    is_usual_and_even: bool = False
+    # The right delimiter cuts no number in two, and leaves none stuck to its neighbour.
+    digits: int = 0
+    is_even: bool = False
+    # Where no row suits its header, these choose the error that makes most sense.
+    names: int = 0
+    usual_width: int = 0
+
+
+def delimited_grid(data: bytes, wanted: Sequence[str], encoding: str | None) -> Grid:
+    text = decode_text(data, encoding, encodings_with(wanted, data))
+    # StringIO would take four bytes a character.
+    lines = io.TextIOWrapper(io.BytesIO(text.content.encode(errors="replace")), "utf-8")
     head = lines.readlines(_SAMPLE_CHARACTERS) + list(itertools.islice(lines, 2))
     delimiter = _find_delimiter(head, wanted)
-    if delimiter.isascii() and delimiter != " ":  # a quick count; gather() has the exact one
-        line_ends = max(data.count(b"\n"), data.count(b"\r"))
-        check_size(cells=line_ends + data.count(delimiter.encode()))
-    sheet = gather(_rows(itertools.chain(head, lines), delimiter), wanted, delimiter)
-    if not charset.name.lower().startswith("utf"):
-        foreign = [name for name in sheet.names if not name.isascii()]
-        if foreign and charset.is_doubtful:
-            raise RequestError(
-                f"The file's encoding is unclear: as {charset.name}, row {sheet.header_row} names "
-                f"a column {foreign[0]!r}.",
-                f"If that is right, set data.encoding={charset.name}. If not, name the encoding, "
-                "such as data.encoding=gbk, or save the file as UTF-8.",
-            )
-        if foreign and encoding is None:
-            sheet.notices.append(f"Read the text as {charset.name}; data.encoding overrides that.")
-    return sheet
+    if delimiter != " ":  # a quick count; gather() has the exact one
+        check_size(cells=max(map(text.content.count, "\r\n")) + text.content.count(delimiter))
+    rows = _rows(itertools.chain(head, lines), delimiter)
+    return Grid(rows, delimiter, guess=text.guess if text.is_guessed else "")
+
+
+def _split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     # Strict, because a quote left open would otherwise swallow the rows after it.
     padding = re.compile(rf'(?<=") +(?={re.escape(delimiter)}|$)')
     unpadded = (padding.sub("", line) if '" ' in line else line for line in lines)
-    reader = csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = _split(unpadded, delimiter, strict=True)
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
@@ -60,28 +71,39 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def _find_delimiter(lines: list[str], wanted: Sequence[str]) -> str:
-    """The right delimiter cuts no number in two, and leaves none stuck to its neighbour."""
-    for candidates in (_USUAL_DELIMITERS, _RARE_DELIMITERS):
-        fits = {mark: _fit(lines, mark, wanted) for mark in candidates}
-        if fits[best := max(fits, key=fits.__getitem__)][0]:
-            return best
-    # No row fits its header. The widest header gives the error that makes most sense.
-    widths = {mark: _fit(lines, mark, wanted)[1] for mark in _USUAL_DELIMITERS}
-    return max(widths, key=widths.__getitem__) if any(widths.values()) else _UNIT_SEPARATOR
+    present = [x for x in _USUAL_DELIMITERS + _RARE_DELIMITERS if any(x in line for line in lines)]
+    return max([_UNIT_SEPARATOR, *present], key=lambda mark: _fit(lines, mark, wanted))
 
 
-def _fit(lines: list[str], delimiter: str, wanted: Sequence[str]) -> tuple[int, int]:
-    """How many characters read as numbers in rows that suit the header, and the header's width."""
-    if not any(delimiter in line for line in lines):
-        return 0, 0
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _fit(lines: list[str], delimiter: str, wanted: Sequence[str]) -> _Fit:
     try:
-        rows = [cells for _, cells in itertools.islice(filled_rows(enumerate(reader)), HEAD_ROWS)]
+        filled = filled_rows(enumerate(_split(lines, delimiter)))
+        rows = [cells for _, cells in itertools.islice(filled, HEAD_ROWS)]
     except csv.Error:
         rows = [line.rstrip("\n").split(delimiter) for line in lines[:HEAD_ROWS]]
-    check_size(columns=max(map(len, rows), default=0) if delimiter in _USUAL_DELIMITERS else 0)
-    start = find_header(rows, wanted) or 0
-    if not rows or (width := len(rows[start])) < 2:
-        return 0, 0
-    suited = [row for row in rows[start + 1 :] if len(row) > 1 and not any(row[width:])]
-    return sum(len(cell) for row in suited for cell in row if parse_number(cell)), width
+    if not rows:
+        return _Fit()
+    is_usual = delimiter in _USUAL_DELIMITERS
+    check_size(columns=max(map(len, rows)) if is_usual else 0)
+    if (header := find_header(rows, wanted)) is None:
+        body, names = rows[find_data(rows) :], 0
+        width = len(body[0])
+        suited = [row for row in body if len(row) == width]
+    else:
+        body, width = rows[header + 1 :], len(rows[header])
+        names = len(set(map(name_key, wanted)) & set(map(name_key, rows[header])))
+        suited = [row for row in body if len(row) > 1 and extent(row) <= width + 1]
+    if width < 2:
+        return _Fit(names * (delimiter == _UNIT_SEPARATOR))
+    numbers = [cell for row in suited for cell in row if parse_number(cell)]
+    digits, is_even = sum(map(len, numbers)), 2 * len(suited) > len(body)
+    return _Fit(
+        names_over_data=names * bool(suited),
+        is_usual_with_header=is_usual and header is not None and is_even and digits > 0,
+        digits_if_mostly_numbers=digits * (2 * len(numbers) > sum(map(extent, suited))),
+        is_usual_and_even=is_usual and is_even,
+        digits=digits,
+        is_even=is_even,
+        names=names,
+        usual_width=width * is_usual,
+    )

@@ -8,28 +8,28 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import RequestError, RequestErrors
+from ...contract import ColumnSpec, DataSpec
+from ...errors import RequestError
 from .cells import COMMA, POINT
-from .columns import Column, choose_mark
-from .delimited import read_delimited
+from .columns import Column
+from .files import read_sheet
 from .header import list_names
-from .limits import check_size
-from .selection import choose_columns
+from .selection import ALL, choose_columns, find_columns, kind_of, why_no_category
 from .sheet import Sheet, describe_rows
 from .summaries import drop_footer, drop_units_row, find_totals
-from .workbook import read_workbook
+from .targets import REGRESSION, choose_classes, target_spec, without_missing_labels
+from .values import check_units, read_values
 
-_ZIP_SIGNATURE = b"PK\x03\x04"
-_OTHER_SIGNATURES = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"%PDF": "a PDF document",
-}
+FILL, SKIP = "fill", "skip"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Finite values only. Row numbers are the file's own, as a spreadsheet shows them."""
+    """Row numbers are the file's own, as a spreadsheet shows them.
+
+    A category is the number of its level, and a date seconds since 1970. With `keeps_gaps`, a
+    missing feature is NaN; every other value is finite.
+    """
 
     feature_names: tuple[str, ...]
     target_name: str | None
@@ -39,6 +39,19 @@ class Table:
     fingerprint: str
     notices: list[str]
     warnings: list[str]
+    columns: tuple[ColumnSpec, ...] = ()
+    target: ColumnSpec | None = None  # its levels are the classes
+    keeps_gaps: bool = False
+
+
+@dataclass(frozen=True)
+class _Request:
+    targets: list[str]
+    features: list[str]
+    decimal: str | None
+    missing: str | None
+    task: str
+    trained_on: DataSpec | None
 
 
 def read_table(
@@ -48,18 +61,32 @@ def read_table(
     features: Sequence[str] | None,
     decimal: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    columns: Sequence[str] | None = None,
+    missing: str | None = None,
+    task: str = REGRESSION,
+    trained_on: DataSpec | None = None,
 ) -> Table:
-    """Reads delimited text or .xlsx. Without `features`, all other columns of numbers serve."""
+    """The arguments are the keys of `data=csv`. `trained_on` overrides `features` and `task`."""
     if decimal not in (None, COMMA, POINT):
         raise RequestError(
             f"data.decimal={decimal} is not a decimal mark.",
             "Use data.decimal=comma or data.decimal=point.",
         )
+    if missing is None and list(features or ()) == [ALL]:
+        missing = FILL
+    if trained_on:
+        features = trained_on.feature_names
+        missing = missing if trained_on.named_inputs else SKIP
     targets = [] if target is None else [_as_typed(target)]
-    features = [_as_typed(name) for name in features or ()]
+    request = _Request(
+        targets, [*map(_as_typed, features or ())], decimal, missing, task, trained_on
+    )
+    wanted = targets if request.features == [ALL] and targets else request.features + targets
+    names = [_as_typed(name) for name in columns or ()]
     try:
-        sheet = _read_sheet(path, features + targets, encoding)
-        return _as_table(sheet, targets, features, decimal)
+        found = read_sheet(path, wanted, encoding=encoding, sheet=sheet, columns=names)
+        return _as_table(found, request)
     except RequestError as error:
         raise RequestError(f"{path}: {error.cause}", error.remedy) from error
 
@@ -69,96 +96,102 @@ def _as_typed(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def _read_sheet(path: Path, wanted: Sequence[str], encoding: str | None) -> Sheet:
-    try:
-        if not path.is_file():
-            cause = "This is not a file." if path.exists() else "There is no such file."
-            raise RequestError(cause, "Give the path of a CSV or .xlsx file.")
-        check_size(size_in_bytes=path.stat().st_size)
-        data = path.read_bytes()
-    except OSError as error:
-        raise RequestError(
-            f"The file cannot be read ({error.strerror}).",
-            "Check its permissions, and close any program that holds it open.",
-        ) from error
-    for signature, kind in _OTHER_SIGNATURES.items():
-        if data.startswith(signature):
-            raise RequestError(f"The file is {kind}.", "Save the table as plain CSV or .xlsx.")
-    if data.startswith(_ZIP_SIGNATURE):
-        return read_workbook(data, wanted)
-    return read_delimited(data, wanted, encoding)
+def _as_table(sheet: Sheet, request: _Request) -> Table:
+    columns, used, expected = _choose(sheet, request)
+    values, specs = read_values(sheet, used, expected, request.decimal)
+    if request.trained_on and request.trained_on.columns:
+        check_units(sheet, specs, expected, values)
+    count, kept = len(used) - len(request.targets), np.ones(len(values), bool)
+    if request.targets:  # rows to predict for are all answered, whatever they are called
+        values[:, -1] = without_missing_labels(values[:, -1], specs[-1])
+        text_columns = [place for place, column in enumerate(columns) if column.unit is None]
+        is_number = [spec.kind == "number" for spec in specs]
+        kept = ~find_totals(sheet, text_columns, values[:, is_number])
+    gaps = np.isnan(values) & kept[:, None]
+    gaps[:, :count] &= request.missing != FILL
+    can_fill = not request.trained_on or bool(request.trained_on.named_inputs)
+    kept &= ~_incomplete_rows(sheet, used, gaps, can_fill=can_fill and bool(gaps[:, :count].any()))
+    values = values[kept]
+    values += 0.0  # -0 and 0 have one fingerprint
+    if request.targets:
+        values[:, -1], specs[-1] = choose_classes(
+            sheet, values[:, -1], specs[-1], request.task, request.trained_on
+        )
+    return Table(
+        feature_names=tuple(spec.name for spec in specs[:count]),
+        target_name=specs[-1].name if request.targets else None,
+        features=np.ascontiguousarray(values[:, :count]),
+        targets=values[:, -1].copy() if request.targets else None,
+        row_numbers=sheet.row_numbers[kept],
+        fingerprint=_fingerprint(values, specs, len(request.targets)),
+        notices=sheet.notices,
+        warnings=sheet.warnings,
+        columns=tuple(specs[:count]),
+        target=specs[-1] if request.targets else None,
+        keeps_gaps=request.missing == FILL,
+    )
 
 
-def _as_table(sheet: Sheet, targets: list[str], features: list[str], decimal: str | None) -> Table:
+def _choose(sheet: Sheet, request: _Request) -> tuple[list[Column], list[Column], list[ColumnSpec]]:
+    """All columns, the used ones with the target last, and what those should hold."""
+    trained, features, targets = request.trained_on, request.features, request.targets
+    known = list(trained.columns or map(ColumnSpec, trained.feature_names)) if trained else []
     drop_units_row(sheet)
-    drop_footer(sheet)
+    if targets or not known:
+        drop_footer(sheet)
+    else:  # a label in place of a number is all that leaves a row without an answer
+        drop_footer(sheet, find_columns(sheet, [x.name for x in known if x.kind != "category"]))
     columns = [
         Column(name, cells, sheet.row_numbers)
         for name, cells in zip(sheet.names, sheet.columns, strict=True)
     ]
-    used = [columns[place] for place in choose_columns(sheet, columns, targets, features)]
-    values = _read_values(sheet, used, columns, decimal)
-    text_columns = [place for place, column in enumerate(columns) if column.unit is None]
-    kept = ~find_totals(sheet, text_columns, values)
-    kept &= ~_incomplete_rows(sheet, used, np.isnan(values) & kept[:, None])
-    values = values[kept]
-    values += 0.0  # -0 and 0 have one fingerprint
-
-    digest = hashlib.sha256(f"{values.shape} {len(targets)}".encode())
-    digest.update(np.ascontiguousarray(values, "<f8").data)
-    count = len(used) - len(targets)
-    return Table(
-        feature_names=tuple(column.name for column in used[:count]),
-        target_name=used[-1].name if targets else None,
-        features=np.ascontiguousarray(values[:, :count]),
-        targets=values[:, -1].copy() if targets else None,
-        row_numbers=sheet.row_numbers[kept],
-        fingerprint=digest.hexdigest()[:32],
-        notices=sheet.notices,
-        warnings=sheet.warnings,
-    )
+    if known:
+        used = [columns[place] for place in find_columns(sheet, features + targets)]
+    else:
+        used = [columns[place] for place in choose_columns(sheet, columns, targets, features)]
+        known = [
+            _feature_spec(column, sheet) if features else ColumnSpec(column.name)
+            for column in used[: len(used) - len(targets)]
+        ]
+    if targets:
+        known.append(target_spec(used[-1], request.task, trained))
+    return columns, used, known
 
 
-def _read_values(
-    sheet: Sheet, used: list[Column], columns: list[Column], decimal: str | None
-) -> NDArray[np.float64]:
-    values = np.empty((len(sheet.row_numbers), len(used)))
-    numeric = [column for column in columns if column.unit is not None]
-    errors: dict[str, list[str]] = {}
-    with_comma = []
-    for place, column in enumerate(used):
-        try:
-            mark = decimal or choose_mark(column, numeric, sheet)
-            values[:, place] = column.values(mark)
-        except RequestError as error:
-            errors.setdefault(error.remedy, []).append(error.cause)
-            continue
-        if mark == COMMA and decimal is None:
-            with_comma.append(column.name)
-        if column.unit:
-            reading = "as fractions: 5% is 0.05" if column.unit == "%" else f"in {column.unit}"
-            sheet.notices.append(f"The values of {column.name} are read {reading}.")
-    if errors:
-        raise RequestErrors([RequestError("\n".join(errors[key]), key) for key in errors])
-    if with_comma:
-        sheet.notices.append(f"Read with a decimal comma: {list_names(with_comma)}.")
-    return values
+def _feature_spec(column: Column, sheet: Sheet) -> ColumnSpec:
+    spec = ColumnSpec(column.name, kind_of(column))
+    if spec.kind == "category" and (reason := why_no_category(column)):
+        raise RequestError(
+            f"The column {column.name!r} holds {reason}, which a model cannot learn from.",
+            "Leave it out of data.features.",
+        )
+    if spec.kind == "category" and column.unit is not None:
+        sheet.warnings.append(
+            f"{column.name} has words among its numbers, so it is read as a category: "
+            f"{list_names(column.labels[0])}."
+        )
+    return spec
 
 
 def _incomplete_rows(
-    sheet: Sheet, used: list[Column], missing: NDArray[np.bool_]
+    sheet: Sheet, used: list[Column], missing: NDArray[np.bool_], *, can_fill: bool
 ) -> NDArray[np.bool_]:
     incomplete: NDArray[np.bool_] = np.asarray(missing.any(axis=1))
     counts = zip(used, missing.sum(axis=0), strict=True)
     by_column = list_names([f"{count:,} in {column.name}" for column, count in counts if count])
+    hint = " data.missing=fill keeps rows that lack a feature." if can_fill else ""
     if incomplete.all():
-        raise RequestError(
-            f"Every row has missing values: {by_column}.",
-            "Fill them in, or choose fuller columns with data.features=[a,b].",
-        )
+        raise RequestError(f"Every row has missing values: {by_column}.", f"Fill them in.{hint}")
     if incomplete.any():
         sheet.warnings.append(
             f"Skipped {incomplete.sum():,} of {len(incomplete):,} rows for missing values "
-            f"({by_column}): {describe_rows(sheet.row_numbers[incomplete])}."
+            f"({by_column}): {describe_rows(sheet.row_numbers[incomplete])}.{hint}"
         )
     return incomplete
+
+
+def _fingerprint(values: NDArray[np.float64], specs: list[ColumnSpec], targets: int) -> str:
+    digest = hashlib.sha256(f"{values.shape} {targets}".encode())
+    digest.update(np.ascontiguousarray(values, "<f8").data)
+    digest.update("".join(repr(spec.levels) for spec in specs if spec.levels).encode())
+    return digest.hexdigest()[:32]

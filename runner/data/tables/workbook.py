@@ -1,58 +1,53 @@
-"""Reads the table in an .xlsx workbook."""
+"""Reads the table in a workbook: .xlsx, .xlsb, .xls or .ods."""
 
 import io
-import itertools
-import warnings
-import zipfile
-from collections.abc import Iterator, Sequence
-from decimal import Decimal
-from typing import Any
+from collections.abc import Sequence
 
-from ...errors import RequestError
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from ...errors import RequestError, suggest
+from .cells import stored_as_text
 from .header import HEAD_ROWS, name_key
-from .limits import check_size
-from .sheet import Row, Sheet, filled_rows, gather
+from .sheet import Grid
 
 
-def read_workbook(data: bytes, wanted: Sequence[str]) -> Sheet:
-    """The first visible sheet with the most wanted names. Formulas give their saved value."""
-    import openpyxl  # slow to import, and most tables are text
-
+def workbook_grid(data: bytes, wanted: Sequence[str], title: str | None) -> Grid:
+    """By default the first visible sheet with the most wanted names. Formulas give saved values."""
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            check_size(size_in_bytes=sum(member.file_size for member in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            pages = [page for page in book.worksheets if page.sheet_state == "visible"]
-            page = max(pages, key=lambda page: _relevance(page, wanted))
-            sheet = gather(_rows(page), wanted, delimiter=None)
-    except (RequestError, MemoryError):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        pages = [page for page in book.sheets_metadata if page.typ == SheetTypeEnum.WorkSheet]
+        titles = [page.name for page in pages if page.visible == SheetVisibleEnum.Visible]
+        if title is not None:
+            titles = [choose_sheet(title, [page.name for page in pages])]
+        page = max(map(book.get_sheet_by_name, titles), key=lambda x: _relevance(x, wanted))
+        values = page.to_python(skip_empty_area=False)
+    except RequestError:
         raise
-    except Exception as error:  # zip, XML and openpyxl each have their own
+    except (CalamineError, OSError, ValueError) as error:
         raise RequestError(
-            f"The file is not a readable .xlsx workbook ({error}).",
-            "Save the table as CSV or .xlsx; unpack an archive first.",
+            f"The file is not a readable workbook ({error}).",
+            "Save the table again, without a password or stray cells far from it, or as CSV.",
         ) from error
-    if len(pages) > 1:
-        sheet.notices.insert(0, f"Read the sheet {page.title!r}, one of {len(pages)}.")
-    return sheet
+    rows = ((number, list(map(stored_as_text, row))) for number, row in enumerate(values, 1))
+    notice = f"Read the sheet {page.name!r}, one of {len(titles)}; data.sheet chooses another."
+    return Grid(rows, notices=(notice,) if len(titles) > 1 else ())
 
 
-def _relevance(page: Any, wanted: Sequence[str]) -> tuple[int, bool]:
-    head = itertools.islice(filled_rows(_rows(page)), HEAD_ROWS)
-    found = {name_key(cell) for _, cells in head for cell in cells}
+def choose_sheet(title: str, titles: Sequence[str]) -> str:
+    """By name, or else by number from 1."""
+    by_key = {str(number): each for number, each in enumerate(titles, 1)}
+    by_key |= {name_key(each): each for each in titles}
+    if name_key(title) not in by_key:
+        raise RequestError(f"There is no sheet {title!r}.", suggest(title, titles))
+    return by_key[name_key(title)]
+
+
+def _relevance(page: CalamineSheet, wanted: Sequence[str]) -> tuple[int, bool]:
+    found = {name_key(stored_as_text(x)) for row in page.to_python(nrows=HEAD_ROWS) for x in row}
     return sum(name_key(name) in found for name in wanted), bool(found)
-
-
-def _rows(page: Any) -> Iterator[Row]:
-    page.reset_dimensions()  # some writers state a wrong size, and openpyxl would believe it
-    for number, values in enumerate(page.iter_rows(values_only=True), 1):
-        yield number, [_as_text(value) for value in values]
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, float):
-        # 1.234 becomes 1234e-3: without a decimal mark, it cannot be taken for thousands.
-        sign, digits, exponent = Decimal(repr(value)).as_tuple()
-        return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
-    return "" if value is None else str(value)

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,14 @@ CLEAN = "x,y\n1.5,1200\n-2.25,30.5\n"
         'note,x,y\n"two\nlines; a ""quote""",1.5,1200\n5" disk,-2.25,30.5\n',
         "name,x,y\na,1.5,1200\nb,-2.25,30.5\n合计,-0.75,1230.5\n",
         "x,y\n1.5,1200\n-2.25,30.5\nTotal,1230.5\n",
+        'x y site\n1.5   1200\t"north plot"\n-2.25 \t30.5\t"plot 1"\n',
+        "A gauge\n\nModel:  y = B0 + B1*x\n\nData:   y    x\n   1200  1.5\n   30.5 -2.25\n",
+        "# x y\n1.5 1200\n-2.25 30.5\n",
+        '"x" "y"\n"1" 1.5 1200\n"7" -2.25 30.5\n',
+        "x\ty\nMazda RX4\t1.5\t1200\nDatsun\t-2.25\t30.5\n",
+        'x,y\n" $1.50 ",CHF 1\'200.00\n" $(2.25)",CHF 30.50\n',
+        "x;y\n1,50 €;R$ 1.200,00\n(2,25) €;R$ 30,50\n",
+        "month;x;y\n01.2024;1,5;1.200\n02.2024;-2,25;30,5\n",
     ],
 )
 def test_an_ordinary_file_equals_the_clean_one(read, text):
@@ -61,19 +70,23 @@ def test_a_clean_file_draws_no_remark(read):
         ("x,y\n1,2\n2,1_0\n", "'1_0' is not a number"),
         ("x,y\n1,2\n2,10²\n", "'10²' is not a number"),
         ("x,y\n900,2\n800,2\n5k,1\n", "'5k' is not a number"),
+        ("x\ty\n1.200\t5\n950\t6\n", "'1.200' could be 1.2 or 1200"),
+        ("m;x;y\n01.2024;1.200;14.400\n02.2024;950;960\n", "'1.200' could be 1.2 or 1200"),
+        ("x,y\n1,5,2\n2,5,3\n", "Row 2 has 3 values for 2 columns"),
+        ("x,y\n1,a\n2,b\n", "The target 'y' holds text, not numbers: a, b.*model=mlp"),
         ("x,y\n1,5,2,5\n", "Row 2 has 4 values for 2 columns"),
         ("a b y\n1 2 3\n1 3\n", "Row 3 has 2 values for 3 columns"),
         ('n,x,y\na,1,2\n"b,2,3\nc,3,4\n', "Row 3 has a stray or unclosed double quote"),
         ("x,yy\n1,2\n", "no column 'y'. The columns are: x, yy.\nDid you mean yy"),
         ("x,y,y\n1,2,3\n", "Columns 2 and 3 are both named"),
         ("x,x,y\n1,2,3\n", "2 columns are named 'x'"),
-        ("1,2\n3,4\n", "No row names the columns"),
+        ("1,2\n3,4\n", r"No row names the columns.*data\.columns="),
         ("x,y\n", "no data under the column names"),
         ("x,y\n1,\n", "'y' has no values"),
         ("x,y\n1,\n,2\n", "Every row has missing values"),
         ("x,y\na,1\n", r"No column can serve as a feature. Left out: x \(text\)"),
         ("", "is empty"),
-        (b"\xd0\xcf\x11\xe0", "old or password-protected Excel"),
+        (b"\xd0\xcf\x11\xe0", "not a readable workbook"),
         (bytes(range(256)), "not text"),
     ],
 )
@@ -87,6 +100,39 @@ def test_the_decimal_option_settles_an_ambiguous_file(read):
     assert read("x;y\n1.234;5\n", decimal="comma").features.item() == 1234
     with pytest.raises(RequestError, match="not a decimal mark"):
         read(CLEAN, decimal="dot")
+
+
+def test_an_unused_column_is_no_evidence_of_the_decimal_mark(read):
+    with pytest.raises(RequestError, match=r"could be 1\.2 or 1200"):
+        read("version;x;y\n2.5;1.200;14.400\n2.6;950;960\n", features=["x"])
+
+
+def test_an_accountant_s_dash_is_zero(read):
+    assert read("x,y\n $-   ,- €\n$5,2 €\n").features.tolist() == [[0], [5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("40,3,94\n77,8,183\n", {"target": "3"}),
+        ("Our trial\n\n40 3 94\n77 8 183\n", {"target": "3"}),
+        ("40,3,94,b\n77,8,183,b\n", {"target": "3", "features": ["1", "2"]}),
+        ("40,3,94,y\n77,8,183,n\n", {"columns": ["a", "b", "y", "vote"]}),
+        ("p,q,r\n40,3,94\n77,8,183\n", {"columns": ["a", "b", "y"]}),
+        ("y,a,b\n94,40,3\n183,77,8\n", {"columns": ["a", "b", "y"]}),
+        ("0,1,2\n40,3,94\n77,8,183\n", {"target": "2"}),
+        ("2019,2020,2021\n40,3,94\n77,8,183\n", {"target": "2021"}),
+        ("land,2,4,3\nA,40,3,94\nB,77,8,183\n", {"target": "3"}),
+    ],
+)
+def test_a_row_of_numbers_is_data_unless_it_is_shown_to_be_a_header(read, text, options):
+    table = read(text, **options)
+    assert (table.features.tolist(), table.targets.tolist()) == ([[40, 3], [77, 8]], [94, 183])
+
+
+def test_given_names_must_be_as_many_as_the_columns(read):
+    with pytest.raises(RequestError, match="2 names for 3 columns"):
+        read("40,3,94\n77,8,183\n", columns=["x", "y"])
 
 
 def test_a_likely_decimal_point_is_used_with_a_warning(read):
@@ -104,8 +150,14 @@ def test_columns_left_out_and_rows_skipped_are_reported(read):
     table = read("day,a,gap,b,y\nMon,1,,2,3\n\nTue,NA,,2,3\nWed,4,,5,6\nThu,7,,8,\n")
     assert table.feature_names == ("a", "b")
     assert table.row_numbers.tolist() == [2, 5]
-    assert table.notices == ["Columns left out of the features: day (text), gap (empty)."]
-    assert table.warnings == ["Skipped 2 of 4 rows for missing values (1 in a, 1 in y): rows 4, 6."]
+    assert table.notices == [
+        "Columns left out of the features: day (text), gap (empty). "
+        "To use categories and dates, add data.features=all."
+    ]
+    assert table.warnings == [
+        "Skipped 2 of 4 rows for missing values (1 in a, 1 in y): rows 4, 6. "
+        "data.missing=fill keeps rows that lack a feature."
+    ]
 
 
 def test_a_column_of_mixed_units_is_left_out_with_a_warning(read):
@@ -141,11 +193,20 @@ def test_a_single_column_serves_for_prediction(read, text):
         ("a,1,3 b,2,5 c,3,7 d,4,9 e,5,11 Yhteensä,15,35", 5, "Skipped row 7 as totals"),
         ("a,1,3 b,2,5 Subtotal,3,8 c,3,7 d,4,9 Subtotal,7,16 e,5,1", 5, "Skipped rows 4, 7"),
         ("a,1,2 b,2,4 c,3,6 d,6,12", 4, "Kept row 5"),
+        ("E,1,3 E,2,5 E_Total,3,8 W,3,7 W,4,9 W_Total,7,16 Grand_Total,10,24", 4, "row 8"),
+        ("东,1,3 东,2,5 东_汇总,3,8 西,3,7 西_汇总,3,7 北,4,9", 4, "Skipped rows 4, 6"),
+        ("I,1,3 I,2,5 I_Keskiarvo,1.5,4 L,3,7 L,4,9 L_Keskiarvo,3.5,8", 4, "Skipped rows 4, 7"),
+        ("a,1,3 b,2,5 Average,1.5,4 c,3,7 d,4,9 Average,3.5,8", 4, "Skipped rows 4, 7"),
+        ("a,1,3 b,2,5 c,4,9 Min,1,3 Max,4,9 Median,2,5 Std._Dev.,1.5,3.1", 3, "Skipped row 8"),
+        ("合计,7,17 a,1,3 b,2,5 c,4,9", 3, "Skipped row 2"),
+        ("World,7,17 a,1,3 b,2,5 c,4,9", 4, "Kept row 2"),
+        ("a,1,3 b,2,9 c,4,5 d,8,1 e,5,2 Keskiarvo,4,4 Hajonta,2.7,3.2", 7, "Kept rows 7, 8"),
+        ("E,1,3 E,2,5 E_Total,30,80 W,3,7", 4, "Kept row 4"),
         ("Shell,1,3 Total,2,5 BP,4,7", 3, "Kept row 3"),
     ],
 )
 def test_totals_never_pass_silently(read, rows, kept, warning):
-    table = read("name,x,y\n" + rows.replace(" ", "\n"))
+    table = read("name,x,y\n" + rows.replace(" ", "\n").replace("_", " "))
     assert len(table.targets) == kept
     assert warning in table.warnings[0]
 
@@ -169,8 +230,9 @@ def test_encodings_are_recognised(read, name, encoding):
 
 def test_an_unclear_encoding_needs_a_name_or_the_option(read):
     content = "Площадь,y\n1,2\n".encode("cp1251")
-    with pytest.raises(RequestError, match=r"(?s)row 1 .*data\.encoding="):
-        read(content)
+    assert re.search(r"guessed to be \S+ .*data\.encoding=", read(content).notices[0])
+    with pytest.raises(RequestError, match=r"(?s)no column 'цена'.*guessed.*data\.encoding="):
+        read(content, features=["цена"])
     assert read(content, encoding="cp1251").feature_names == ("Площадь",)
     assert read(content, features=["площадь"]).feature_names == ("Площадь",)
     with pytest.raises(RequestError, match="Line 1 is not utf-8"):
