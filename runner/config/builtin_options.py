@@ -51,6 +51,11 @@ class RegressionOptions(Section):
     degree: int = Field(ge=1)
 
 
+class MlpOptions(Section):
+    hidden: Annotated[list[Annotated[int, Field(ge=1, le=16_384)]], BeforeValidator(as_list)]
+    regularization: NonNegativeFloat
+
+
 class ClassifierOptions(Section):
     weights: ModelWeights = NO_WEIGHTS
     weight_decay: NonNegativeFloat
@@ -114,10 +119,15 @@ class CsvOptions(DataOptions):
     features: Names | None
     decimal: Literal["comma", "point"] | None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None
+    sheet: Text | None = None
+    columns: Names | None = None
+    missing: Literal["skip", "fill"] | None = None
+    task: Literal["regression", "classification", "auto"] = "regression"
 
 
 OPTIONS_BY_TARGET: dict[str, type[Section]] = {
     "tfrig.models.regression.Regression": RegressionOptions,
+    "tfrig.models.mlp.Mlp": MlpOptions,
     "tfrig.models.inception_v3.InceptionV3": InceptionOptions,
     "tfrig.models.resnet.ResNet18": ClassifierOptions,
     "tfrig.models.resnet.ResNet50": ClassifierOptions,

@@ -15,6 +15,7 @@ from .groups import GROUPS
 _TEXT_KEYS = {
     "data.path",
     "data.target",
+    "data.sheet",
     "data.source",
     "model.source",
     "model.weights",
@@ -26,7 +27,7 @@ _TEXT_KEYS = {
     "hydra.run.dir",
     "hydra.sweep.dir",
 }
-_LIST_KEYS = {"data.features", "train.trainable", "train.exclude_scopes"}
+_LIST_KEYS = {"data.columns", "data.features", "train.trainable", "train.exclude_scopes"}
 _OVERRIDE = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[^=]*)(?:=(?P<value>.*))?", re.DOTALL)
 _KEY = re.compile(r"[\w./@$-]+", re.ASCII)
 _SWEEP_FUNCTION = re.compile(r"(choice|range|interval|glob|tag|sort|shuffle)\(.*\)")

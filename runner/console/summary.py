@@ -11,6 +11,8 @@ from ..runs.checkpoints import list_checkpoints
 from ..runs.records import Record, Result
 from .terminal import say, show_error, show_json, warn
 
+_ITEMS_SHOWN = 12
+
 _MOST_METRICS = 6  # on a line; a script may write hundreds of summaries
 
 
@@ -98,5 +100,8 @@ def _script_details(metrics: Mapping[str, float]) -> dict[str, str]:
 
 def _as_text(value: object) -> str:
     if isinstance(value, Mapping):
-        return "   ".join(f"{key}: {_as_text(each)}" for key, each in value.items())
+        items = [f"{key}: {_as_text(each)}" for key, each in value.items()]
+        if (hidden := len(items) - _ITEMS_SHOWN) > 1:
+            items[_ITEMS_SHOWN:] = [f"and {hidden:,} more in result.json"]
+        return "   ".join(items)
     return f"{value:.6g}" if isinstance(value, float) else str(value)
