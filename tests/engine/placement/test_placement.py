@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.harness import MISSING_GPU, OWN
@@ -105,3 +106,22 @@ def test_tensorflows_errors_are_translated(tfrig, settings, exit_code, cause):
     assert cause in error
     assert "Traceback" not in error
     assert "Traceback" in tfrig.latest.text("run.log")
+
+
+def test_a_request_in_the_models_own_code_is_shown_and_has_moved(tfrig):
+    pinned = ("model._target_=tests.gpu.models.Pinned", "+model.where=/gpu:0")
+    finished = tfrig(OWN, "model=line", *pinned, "device=cpu", SHORT)
+    run = tfrig.latest
+    (squash,) = [row for row in run.placement if row["op"].endswith("squash")]
+    assert (squash["requested"], squash["actual"]) == ("gpu:0", "cpu:0")
+    assert "its own tf.device asks for gpu:0" in " ".join(finished.stderr.split())
+    assert "(100% of ops" not in finished.stdout
+    assert run.result["device"] | {"fell_back": False, "actual": ["cpu:0"]} == run.result["device"]
+
+
+def test_images_train_deterministically(tfrig):
+    first, second = (
+        tfrig.train(*TINY, "session.deterministic=true", "device=cpu") for _ in range(2)
+    )
+    np.testing.assert_equal(first.arrays, second.arrays)
+    assert first.result["metrics"]["perf/input_wait_share"] > 0
