@@ -1,5 +1,6 @@
 """Finds, behind an error that a job met, a fault of the machine and not of the job."""
 
+import math
 import re
 
 from .doctor.error_causes import compiler_fault, gpu_occupied
@@ -14,17 +15,26 @@ _SIGNS_OF_CUDNN = re.compile(r"CUDNN_STATUS|\bDNN\b|convolution algorithm|No alg
 
 def machine_fault(error: str, layout: Layout, facts: MachineFacts) -> Finding | None:
     # In the job's own order, by which TensorFlow numbers them.
-    gpus = [x for x in layout.assignments.values() if x.device.is_gpu and not x.missing]
+    gpus = [
+        (device.index, _as_it_is_now(each.card, facts) if each.card else None)
+        for device, each in layout.assignments.items()
+        if device.is_gpu and not each.missing
+    ]
     if named := re.search(r"(?:on GPU:|device ordinal )([0-9]+)", error):
         gpus = gpus[int(named[1]) :][:1]
-    for gpu in gpus:
-        index, card, wheel = gpu.device.index, gpu.card, facts.wheel
-        if gpu_occupied(error, card, index):
-            return gpu_occupied(error, card and _as_it_is_now(card, facts), index)
+    # Where the error does not say which, the fullest is suspected first.
+    for index, card in sorted(gpus, key=lambda gpu: _free_bytes(gpu[1])):
+        if occupied := gpu_occupied(error, card, index):
+            return occupied
+        wheel = facts.wheel
         unfit = wheel and card and (old_cudnn(wheel) or new_cudnn(wheel, card, index))
         if unfit and _SIGNS_OF_CUDNN.search(error):
             return unfit
     return compiler_fault(error, facts.wheel)
+
+
+def _free_bytes(card: Card | None) -> float:
+    return math.inf if card is None or card.memory_free_bytes is None else card.memory_free_bytes
 
 
 def _as_it_is_now(card: Card, facts: MachineFacts) -> Card:

@@ -80,6 +80,7 @@ def test_out_of_memory_names_the_holder_and_the_last_checkpoint(request_for, tmp
     "message",
     [
         "cudaSetDevice() on GPU:1 failed. Status: out of memory",
+        "Bad StatusOr access: RESOURCE_EXHAUSTED: : CUDA_ERROR_OUT_OF_MEMORY: out of memory",
         "failed initializing StreamExecutor for CUDA device ordinal 1: CUDA_ERROR_OUT_OF_MEMORY",
         "cudaSetDevice() on GPU:1 failed. Status: device(s) is/are busy or unavailable",
     ],

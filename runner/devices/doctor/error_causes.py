@@ -10,7 +10,10 @@ from .wheel_causes import install_cuda
 WITHOUT_XLA = "session.jit=false trains without XLA."
 
 # Where CUDA makes its context, which takes some hundred MiB of the GPU.
-_STARTING = "cudaSetDevice|implicit initialization|PrimaryCtxRetain|initializing StreamExecutor"
+_STARTING = (
+    "cudaSetDevice|implicit initialization|PrimaryCtxRetain|initializing StreamExecutor"
+    "|Bad StatusOr access"
+)
 _COMPILER_PARTS = {
     "libdevice": r"libdevice not found|Can't find libdevice",
     "ptxas": r"No PTX compilation provider|suitable version of ptxas|Failed to launch ptxas"
