@@ -1,4 +1,4 @@
-"""Images in a folder for each class, decoded as they are needed."""
+"""Labelled images in folders, decoded as they are needed."""
 
 import os
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from ..config.builtin_options import Augment
 from ..contract import Array, Data, DataSource, LoadContext, Split
 from .images.decoding import decode_image
 from .images.folder import ImageSplit, read_image_folder
+from .images.labels.table import TableOptions
 from .images.prepare import image_spec, preparing
+from .questions import answering_with
 
 
 @dataclass(frozen=True)
@@ -20,15 +22,23 @@ class ImageFolder(DataSource):
     augment: Augment = True
     skip_damaged: bool = False
     validation_fraction: float = 0.2
+    labels: str | list[str] | None = None
+    file_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
 
     def load(self, context: LoadContext) -> Data:
-        folder = read_image_folder(
-            Path(self.path),
-            validation_fraction=self.validation_fraction,
-            skip_damaged=self.skip_damaged,
-            class_names=context.trained_on.class_names if context.trained_on else None,
-            on_progress=context.on_progress,
-        )
+        with answering_with(context.command):
+            folder = read_image_folder(
+                Path(self.path),
+                validation_fraction=self.validation_fraction,
+                skip_damaged=self.skip_damaged,
+                class_names=context.trained_on.class_names if context.trained_on else None,
+                on_progress=context.on_progress,
+                labels=self.labels,
+                table_options=TableOptions(self.file_column, self.label_column, self.encoding),
+                threads=context.threads,
+            )
         spec = image_spec(self.image_size, folder.class_names, context)
         return Data(
             spec,

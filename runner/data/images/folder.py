@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,13 @@ from ...phrases import counted, first_few
 from .checking import check_images
 from .class_names import matching_class
 from .decoding import readable_name
-from .layout import FolderLayout, find_layout
+from .labels.search import LAYOUT_REMEDY, find_labels
+from .labels.sources import Labelling, Labels, from_folders, from_names, from_tables
+from .labels.table import TableOptions
+from .layout import FolderLayout, find_layout, unwrap, without_annotations
 from .listing import Folder, list_folder
 from .splitting import Example, split_examples
 
-_LAYOUT_REMEDY = (
-    "Give each class a folder: CLASS/photo.jpg, or train/CLASS/photo.jpg and val/CLASS/photo.jpg."
-)
 _EXAMPLES_SHOWN = 3
 
 
@@ -49,37 +50,45 @@ def read_image_folder(
     skip_damaged: bool,
     class_names: Sequence[str] | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    labels: str | Sequence[str] | None = None,
+    table_options: TableOptions = TableOptions(),  # noqa: B008 - it is frozen
+    threads: int | None = None,
 ) -> LabelledImages:
     """Lists, checks and splits the images under `path`.
 
     `validation_fraction` applies where the folder has no split of its own. `class_names` are a
-    trained model's: folders are matched to them by name, and `train` may come back empty.
+    trained model's: labels are matched to them by name, and `train` may come back empty.
+    `labels` is `folders`, `names`, or the paths of tables; None takes folders where that is sure.
     """
     root = _list_root(path)
-    layout = find_layout(root, class_names or ())
-    if class_names is None and not layout.train:  # nothing but a validation folder
-        layout = FolderLayout(layout.validation)
-    names = sorted({f.name for f in layout.train}) if class_names is None else class_names
-    labelled = [_label(layout.train, names), _label(layout.validation, names)]
+    if not root.has_images:
+        raise RequestError(f"{readable_name(path)} has no images.", LAYOUT_REMEDY)
+    found = _labelling(root, labels, table_options, class_names or ())
+    if class_names is None and not found.train:  # nothing but a validation folder
+        found = replace(found, train=found.validation, validation={})
+    names = class_names or sorted({*found.train.values(), *found.empty_classes})
+    labelled = [_matched(found.train, names), _matched(found.validation, names)]
     if not any(labelled):
-        found = "no images in class folders" if root.has_images else "no images"
-        raise RequestError(f"{readable_name(path)} has {found}.", _LAYOUT_REMEDY)
+        raise RequestError(f"{readable_name(path)} has no images in class folders.", LAYOUT_REMEDY)
 
-    digests, problems = check_images(root.path, [*labelled[0], *labelled[1]], on_progress)
+    files = list(labelled[0] | labelled[1])
+    digests, problems = check_images(root.path, files, on_progress, threads)
     if problems and not (skip_damaged and digests):
         raise _damage_error(root, problems, can_skip=bool(digests))
     train, validation = (
         sorted(Example(digests[file], name, file) for file, name in side.items() if file in digests)
         for side in labelled
     )
-    notices = layout.notices + _left_out_notices(root, labelled, problems)
+    own_split = [f"The validation split is {found.validation_source}."] if found.validation else []
+    notices = found.notices + own_split + _left_out_notices(root, labelled, problems)
     fingerprint = _fingerprint(train, validation)
     if not validation and validation_fraction > 0:
         train, validation = split_examples(train, validation_fraction)
-    warnings = layout.warnings + _copy_warnings(root, train, validation)
+    warnings = found.warnings + _copy_warnings(root, train, validation)
     if class_names is None:
         warnings += _empty_class_warnings(names, train, validation)
         names = _trainable_classes(path, train, validation)
+        warnings += _spelling_warnings(names)
     if not validation:
         validation = train
         if validation_fraction > 0:
@@ -99,26 +108,45 @@ def _list_root(path: Path) -> Folder:
     return list_folder(path.resolve())
 
 
-def _label(folders: Iterable[Folder], class_names: Sequence[str]) -> dict[str, str]:
-    """Each image's class."""
-    labels: dict[str, str] = {}
-    errors = []
-    for folder in folders:
-        if (name := matching_class(folder.name, class_names)) is not None:
-            labels.update(dict.fromkeys(folder.all_images(), name))
-        elif folder.has_images:
-            cause = f"{readable_name(folder.path)} is not one of the training classes."
-            errors.append(RequestError(cause, suggest(folder.name, class_names)))
+def _labelling(
+    whole: Folder,
+    labels: str | Sequence[str] | None,
+    options: TableOptions,
+    known_classes: Collection[str],
+) -> Labelling:
+    if labels == "folders":
+        layout = find_layout(whole, known_classes)
+        if not any(folder.has_images for folder in layout.train + layout.validation):
+            layout = FolderLayout(unwrap(whole, known_classes).folders)  # whatever their names
+        return from_folders(layout)
+    root = without_annotations(whole, known_classes)
+    if labels is None:
+        return find_labels(root, whole, options, known_classes)
+    if labels == "names":
+        return from_names(root, known_classes)
+    paths = [Path(each).resolve() for each in ([labels] if isinstance(labels, str) else labels)]
+    return from_tables(root, paths, options, known_classes)
+
+
+def _matched(labels: Labels, class_names: Sequence[str]) -> Labels:
+    """With each class spelt as in `class_names`."""
+    spellings, errors = {}, []
+    for name, image in {name: image for image, name in labels.items()}.items():
+        if (spelling := matching_class(name, class_names)) is not None:
+            spellings[name] = spelling
+        else:
+            cause = f"{name} is not one of the training classes; it has {readable_name(image)}."
+            errors.append(RequestError(cause, suggest(name, class_names)))
     if errors:
         raise RequestErrors(errors)
-    return labels
+    return {image: spellings[name] for image, name in labels.items()}
 
 
 def _trainable_classes(path: Path, train: list[Example], validation: list[Example]) -> list[str]:
     if len(trained := {example.class_name for example in train}) < 2:
         found = f"only the class {trained.pop()}" if trained else "no training images"
         raise RequestError(
-            f"{readable_name(path)} has {found}, and training needs two classes.", _LAYOUT_REMEDY
+            f"{readable_name(path)} has {found}, and training needs two classes.", LAYOUT_REMEDY
         )
     return sorted(trained | {example.class_name for example in validation})
 
@@ -151,7 +179,7 @@ def _left_out_notices(
     others = [file for folder in root.walk() for file in folder.other_files]
     groups = [
         (f"Skipped {counted(len(problems), 'empty or damaged file')}", list(problems)),
-        (f"Ignored {counted(len(unused), 'image')} outside the class folders in use", unused),
+        (f"Ignored {counted(len(unused), 'image')} without a class, or of another split", unused),
         (f"Ignored {counted(len(others), 'file')} of other kinds", others),
     ]
     return [
@@ -184,6 +212,12 @@ def _empty_class_warnings(
         ("Classes that are empty in validation go unscored", validated and trained - validated),
     ]
     return [f"{text}: {', '.join(sorted(names))}." for text, names in groups if names]
+
+
+def _spelling_warnings(class_names: Sequence[str]) -> list[str]:
+    counts = Counter(name.casefold() for name in class_names)
+    alike = sorted((x for x in class_names if counts[x.casefold()] > 1), key=str.casefold)
+    return [f"Classes that differ only in case stay apart: {first_few(alike, 6)}."] if alike else []
 
 
 def _short(root: Folder, file: str) -> str:

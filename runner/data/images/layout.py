@@ -1,17 +1,17 @@
 """Which folders are classes, and which are the training and validation splits."""
 
-import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from .listing import Folder
-
-# In order of preference: a test set is held back when there is a validation set.
-_VALIDATION_WORDS = ("val", "valid", "validation", "test", "testing")
-_TRAINING_WORDS = ("train", "training")
-_SPLIT_NAME = re.compile(
-    rf"(?:.*[ _-])?({'|'.join(_TRAINING_WORDS + _VALIDATION_WORDS)})(?:[ _-]?(?:set|data|images))?"
+from .folder_names import (
+    SplitName,
+    holds_annotations,
+    holds_images,
+    is_unlikely_class,
+    split_named,
 )
+from .listing import Folder
 
 
 @dataclass
@@ -22,55 +22,77 @@ class FolderLayout:
     validation: list[Folder] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    validation_name: str = ""
+
+
+class SplitFolders(NamedTuple):
+    training: Folder | None
+    validation: list[Folder]  # the best first; it takes labels to serve
 
 
 def find_layout(root: Folder, known_classes: Collection[str]) -> FolderLayout:
     """`known_classes` tells a lone class with nested folders from a wrapping folder."""
-    top = _unwrap(root, known_classes)
-    training = _named(top, _TRAINING_WORDS, known_classes)
-    validation = _named(top, _VALIDATION_WORDS, known_classes)
-    others = [f for f in top.folders if f.has_images and f not in training + validation]
-    # "train" beside "car" and "boat" is a class.
-    if not (training or validation) or (others and not (training and validation)):
+    if (splits := find_splits(root, known_classes)) is None:
+        top = unwrap(root, known_classes)
         return FolderLayout(top.folders, warnings=_lookalike_warnings(top))
-
     layout = FolderLayout()
-    if training:
-        layout.train = _unwrap(training[0], known_classes).folders
+    if splits.training:
+        layout.train = unwrap(splits.training, known_classes).folders
     classes = {*known_classes, *(folder.name for folder in layout.train)}
-    for candidate in validation:
-        folders = _unwrap(candidate, classes).folders
-        if any(folder.has_images for folder in folders):
-            layout.validation = folders
+    for candidate in splits.validation:
+        if folders := class_folders(candidate, classes):
+            layout.validation, layout.validation_name = folders, candidate.name
             layout.notices.append(f"The validation split is the folder {candidate.name}.")
             break
     return layout
 
 
-def _named(parent: Folder, words: tuple[str, ...], known_classes: Collection[str]) -> list[Folder]:
-    return [
-        folder
-        for word in words
-        for folder in parent.folders
-        if _split_word(folder) == word and (folder.folders or folder.name not in known_classes)
-    ]
+def find_splits(root: Folder, known_classes: Collection[str]) -> SplitFolders | None:
+    top = unwrap(root, known_classes)
+    named = [(name, f) for f in top.folders if (name := _split_of(f, known_classes))]
+    named.sort(key=lambda pair: pair[0])
+    training = [folder for name, folder in named if name.is_training]
+    validation = [folder for name, folder in named if not name.is_training]
+    others = [f for f in top.folders if f.has_images and not _split_of(f, known_classes)]
+    # "train" beside "car" and "boat" is a class.
+    if not named or (others and not (training and validation)):
+        return None
+    return SplitFolders(training[0] if training else None, validation)
 
 
-def _split_word(folder: Folder) -> str | None:
-    match = _SPLIT_NAME.fullmatch(folder.name.casefold())
-    return match[1] if match else None
+def class_folders(split: Folder, classes: Collection[str]) -> list[Folder]:
+    """There are none if its images lie loose, or in a folder such as `images` or `unknown`."""
+    folders = unwrap(split, classes).folders
+    names = (folder.name for folder in folders if folder.has_images)
+    is_labelled = any(x in classes or not (is_unlikely_class(x) or x == "unknown") for x in names)
+    return folders if is_labelled else []
 
 
-def _unwrap(folder: Folder, known_classes: Collection[str]) -> Folder:
+def unwrap(folder: Folder, known_classes: Collection[str]) -> Folder:
     """Steps through folders that only wrap another, as unzipping leaves them."""
     while True:
         match [child for child in folder.folders if child.has_images]:
             case [only] if only.folders and only.name not in known_classes:
-                if _split_word(only) in _VALIDATION_WORDS and known_classes:
+                split = split_named(only.name)
+                if known_classes and split and not split.is_training:
                     return folder
                 folder = only
             case _:
                 return folder
+
+
+def without_annotations(folder: Folder, known_classes: Collection[str]) -> Folder:
+    """Beside a folder such as `images`, one such as `masks` holds pictures that are no examples."""
+    kept = folder.folders
+    if any(holds_images(child.name) for child in kept):
+        kept = [x for x in kept if x.name in known_classes or not holds_annotations(x.name)]
+    return replace(folder, folders=[without_annotations(x, known_classes) for x in kept])
+
+
+def _split_of(folder: Folder, known_classes: Collection[str]) -> SplitName | None:
+    name = split_named(folder.name)
+    is_class = folder.name in known_classes and not folder.folders
+    return None if is_class or (name and name.is_varied and not folder.has_images) else name
 
 
 def _lookalike_warnings(top: Folder) -> list[str]:

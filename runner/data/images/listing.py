@@ -9,7 +9,7 @@ from ...errors import RequestError
 from .decoding import has_image_header, readable_name
 
 # A file with such a name is meant as an image, so it is an error if it does not decode.
-_IMAGE_SUFFIXES = (
+IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
     *(".heic", ".heif", ".avif", ".jxl"),
 )
@@ -71,7 +71,7 @@ def _list(path: Path, above: frozenset[Path]) -> Folder:
         if not is_file and os.path.isdir(entry):  # noqa: PTH112
             if Path(entry).resolve() not in above:
                 folder.folders.append(_list(Path(entry), above))
-        elif name.casefold().endswith(_IMAGE_SUFFIXES) or (is_file and has_image_header(entry)):
+        elif name.casefold().endswith(IMAGE_SUFFIXES) or (is_file and has_image_header(entry)):
             folder.images.append(entry)
         else:
             folder.other_files.append(entry)

@@ -1,0 +1,1 @@
+"""Where an image's class comes from: its folder, its name or a table."""
