@@ -1,9 +1,17 @@
 """The keys of the built-in models and data sources, which can be checked without TensorFlow."""
 
 import codecs
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    ValidationInfo,
+    model_validator,
+)
 
 from ..errors import RequestError
 from .section import BelowOne, ExistingFile, ExistingFolder, Section, Text, absolute, existing
@@ -37,12 +45,32 @@ def _keras_source(name: str, info: ValidationInfo) -> str:
     return name if name.isidentifier() else _function(name)
 
 
+def _label_source(value: str | list[str], info: ValidationInfo) -> str | list[str]:
+    if isinstance(value, list):
+        return [_label_table(each, info) for each in value]
+    return value if value in ("folders", "names") else _label_table(value, info)
+
+
+def _label_table(name: str, info: ValidationInfo) -> str:
+    """In the data's folder, or else from the working directory."""
+    places = [Path(info.data.get("path", ""), name), absolute(name, info)]
+    if found := next((path for path in places if path.is_file()), None):
+        return str(found.resolve())
+    if (info.context or {}).get("saved"):  # `predict` and `export` never read it
+        return name
+    raise RequestError(
+        f"There is no file {name} in data.path or the working directory.",
+        "Give a table of file and label, or the word names or folders.",
+    )
+
+
 def as_list(value: object) -> object:
     """Lets one name stand for a list of it."""
     return [value] if isinstance(value, str | int) else value
 
 
 ImageSize = Annotated[int, Field(ge=8, le=MAX_IMAGE_SIZE)]
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Augment = bool | Literal["rotate"]
 Names = Annotated[list[Text], BeforeValidator(as_list), Field(min_length=1)]
 
@@ -102,6 +130,16 @@ class ImageFolderOptions(DataOptions):
     image_size: ImageSize | None
     augment: Augment
     skip_damaged: bool
+    labels: Annotated[Text | Names, AfterValidator(_label_source)] | None = None
+    file_column: Text | None = None
+    label_column: Text | None = None
+    encoding: Encoding | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_a_runs_classes(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """A run that was saved without `labels` took every folder for a class."""
+        return {"labels": "folders"} | values if (info.context or {}).get("saved") else values
 
 
 class TfRecordOptions(DataOptions):
@@ -111,6 +149,9 @@ class TfRecordOptions(DataOptions):
     labels_offset: int | None
     train_split: Text
     validation_split: Text | None
+    image_feature: Text | None = None
+    label_feature: Text | None = None
+    encoding: Encoding | None = None
 
 
 class CsvOptions(DataOptions):
@@ -118,7 +159,7 @@ class CsvOptions(DataOptions):
     target: Text
     features: Names | None
     decimal: Literal["comma", "point"] | None
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None
+    encoding: Encoding | None
     sheet: Text | None = None
     columns: Names | None = None
     missing: Literal["skip", "fill"] | None = None

@@ -15,6 +15,8 @@ from .groups import GROUPS
 _TEXT_KEYS = {
     "data.path",
     "data.target",
+    "data.file_column",
+    "data.label_column",
     "data.sheet",
     "data.source",
     "model.source",
