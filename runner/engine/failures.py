@@ -134,7 +134,7 @@ def known_error(error_type: str, message: str, config: Config) -> TfrigError | N
 
 def out_of_memory(config: Config) -> JobError:
     batch_size, fraction = config.train.batch_size, config.session.per_process_gpu_memory_fraction
-    cap = f"a cap of {fraction:.0%} of the GPU's memory" if fraction else "no memory cap"
+    cap = f"a cap of {100 * fraction:.3g}% of the GPU's memory" if fraction else "no memory cap"
     remedies = []
     if batch_size != 1:
         smaller = batch_size // 2 if isinstance(batch_size, int) else "auto"
