@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ...errors import RequestError
+from ...text import decode_text
 
 FORMAT = 1
 NO_ANSWER = "no answer within"  # begins the error of a probe that was too slow
@@ -126,10 +127,11 @@ def read_facts(path: Path) -> MachineFacts:
     """Reads what `facts_to_json` gave, in whichever encoding a shell's redirection saved it."""
     remedy = "Save it again with `tfrig doctor --json > facts.json`."
     try:
-        content = path.read_bytes()
+        text = decode_text(path.read_bytes()).content
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error.strerror}.", remedy) from error
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    except RequestError as error:
+        raise RequestError(f"{path} is not JSON: it is not text.", remedy) from error
     try:
         # Facts copied out of a bug report may still have their Markdown fence.
         saved = json.loads(text.strip().strip("`").removeprefix("json"))
