@@ -3,7 +3,8 @@
 from ..config.groups import GROUPS, built_in_options
 from ..invocation import COMMANDS
 
-RUN_HELP = "a folder, an MLflow id or its start, or latest"
+RUN_HELP = "a folder, a name, an MLflow id or its start, or latest; RUN#2 is a sweep's job"
+HERE_HELP = "train on this machine, though the run was on Slurm"
 
 _TEXT = """\
 tfrig trains a TensorFlow model on the device you name, shows where every op really ran,

@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import io
+import logging
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -14,6 +15,21 @@ from ..invocation import COMMANDS
 _AFTER_SIGPIPE = 128 + 13  # Windows has no name for it
 
 
+class _WarnOnce(logging.Handler):
+    """Shows what the layers under the console log, such as a damaged file that was passed over."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from ..console.terminal import warn
+
+        if (text := record.getMessage()) not in self._shown:
+            self._shown.add(text)
+            warn(text)
+
+
 def main(
     arguments: Sequence[str] | None = None, on_error: Callable[[TfrigError], None] | None = None
 ) -> int:
@@ -22,6 +38,9 @@ def main(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show "→"
     atexit.register(gc.freeze)  # or Python spends a second collecting MLflow's objects
+    log = logging.getLogger("tfrig")
+    log.handlers, log.propagate = [_WarnOnce()], False
+    log.setLevel(logging.WARNING)
     try:
         module = importlib.import_module(f".commands.{command.replace('-', '_')}", __package__)
         exit_code = int(module.main(arguments))

@@ -32,19 +32,28 @@ def conclude_sweep(folder: Path) -> object:
     return show_comparison([folder])
 
 
+def save_sweep_report(folder: Path) -> None:
+    if jobs := jobs_of(folder):
+        _save(_of_sweep(Record.read(folder), jobs), folder)
+
+
 def show_comparison(chosen: Sequence[Path]) -> object:
     """`chosen` are runs and sweeps. Returns the comparison for --json."""
     folders, record = runs_in(chosen), Record.read(chosen[0])
-    runs = read_compared_runs(folders)
     if len(chosen) == 1 and record.kind == "sweep":
-        comparison = Comparison(record.name, runs, is_search=record.planned_jobs is None)
+        comparison = _of_sweep(record, folders)
         _show(comparison, legend=[])
         report = _save(comparison, chosen[0])
     else:
+        runs = read_compared_runs(folders)
         comparison = Comparison(counted(len(folders), "run"), runs)
         _show(comparison, legend=[f"#{run.number} {short_path(run.folder)}" for run in runs])
         report = _save(comparison, _folder_for(folders))
     return comparison.as_json() | {"report": report, "link": _show_link(chosen)}
+
+
+def _of_sweep(record: Record, jobs: Sequence[Path]) -> Comparison:
+    return Comparison(record.name, read_compared_runs(jobs), is_search=record.planned_jobs is None)
 
 
 def _folder_for(selection: Sequence[Path]) -> Path:

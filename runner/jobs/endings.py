@@ -9,7 +9,8 @@ from ..errors import TfrigError
 from ..runs.folder import LOG, lock_run
 from ..runs.index import known_runs, run_id_of
 from ..runs.metrics import read_curve
-from ..runs.records import DeviceUse, Record, Result
+from ..runs.records import Record, Result
+from ..runs.results import result_of
 from .interrupts import signal_name
 
 
@@ -17,9 +18,10 @@ def explain_death(exit_code: int, folder: Path, config: Config) -> str:
     if exit_code >= 0:
         return f"The job's process exited with code {exit_code}, unfinished.\nSee {folder / LOG}."
     if (name := signal_name(-exit_code)) == "SIGKILL":
+        size = f"train.batch_size from {config.train.batch_size}"
         return (
             "The job's process was killed (SIGKILL), by a person or for want of memory.\n"
-            f"If it was memory, lower train.batch_size from {config.train.batch_size}."
+            f"If it was memory, lower {'the batch size' if config.script else size}."
         )
     return f"The job's process crashed in native code ({name}).\n{folder / LOG} shows where."
 
@@ -28,7 +30,7 @@ def end_run(folder: Path, record: Record, result: Result) -> None:
     """The result comes first, so that a record that has ended always has one."""
     if record.kind != "sweep":
         result.model_copy(update={"run_id": run_id_of(folder) or None}).write(folder)
-    record.status, record.ended = result.status, time.time()
+    record.status, record.ended, record.result_is_outdated = result.status, time.time(), False
     if result.error or "tfrig.error" in record.tags:
         record.tags["tfrig.error"] = result.error or "none"
     record.write(folder)
@@ -42,8 +44,8 @@ def close_abandoned_runs(cwd: Path) -> list[Path]:
             with contextlib.suppress(TfrigError), lock_run(folder, patience_seconds=0):
                 record = Record.read(folder)  # it may have ended since it was listed
                 if record.status == "running":
-                    result = Result.read_if_present(folder) or _vanished(folder, record)
-                    end_run(folder, record, result)
+                    result = None if record.result_is_outdated else result_of(folder)
+                    end_run(folder, record, result or _vanished(folder, record))
                     closed.append(folder)
     return closed
 
@@ -54,5 +56,5 @@ def _vanished(folder: Path, record: Record) -> Result:
         steps=max((step for step, _ in read_curve(folder, "train/loss")), default=0),
         error="The run's processes were killed, or the machine went down.",
         exit_code=1,
-        device=record.stretches[-1].device if record.stretches else DeviceUse(),
+        device=record.device,
     )

@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a closed terminal: the first asks jobs to save and stop, a second kills."""
+"""Ctrl-C, SIGTERM and a closed terminal: jobs save and stop, unless Ctrl-C then kills them."""
 
 import contextlib
 import signal
@@ -17,8 +17,8 @@ class Interrupts:
         return 128 + (self.signal or signal.SIGTERM)
 
     def note(self, number: int, frame: object = None) -> None:
-        # A closing terminal sends its hang-up more than once.
-        self.is_urgent |= self.signal is not None and number != getattr(signal, "SIGHUP", None)
+        # Only a person is in a hurry. Terminals and schedulers send several signals for one event.
+        self.is_urgent |= self.signal is not None and number == signal.SIGINT
         self.signal = self.signal or number
 
 

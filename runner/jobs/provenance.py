@@ -1,8 +1,10 @@
 """The name and the tags that say where a run came from and what it used."""
 
 import platform
+import re
 import subprocess
 from importlib import metadata
+from pathlib import Path
 
 from ..config.overrides import split_override
 from ..devices.layout import Layout
@@ -10,6 +12,9 @@ from ..devices.machine.facts import MachineFacts
 from ..runs.records import DeviceUse, Record
 
 _LONGEST_NAME = 250  # MLflow's limit
+# The model and the device have their own words, and the others do not change what a run does.
+_UNNAMED = re.compile(r"(model|device|device\.name|script\.path)$|(tracking|sweep|hydra)[./]")
+_PATHS = ("path", "init_from", "weights")
 
 
 def machine_tags(facts: MachineFacts) -> dict[str, str]:
@@ -30,21 +35,32 @@ def machine_tags(facts: MachineFacts) -> dict[str, str]:
 
 
 def run_name(record: Record, use: DeviceUse) -> str:
-    """Such as `regression gpu0→cpu0`, with whatever else tells it from its sweep's other jobs."""
-    words = [record.choices.get("model", "model"), str(use)]
-    for override in record.overrides:
-        _, key, value = split_override(override)
-        if f" {override} " in f"{record.label} " and key not in ("device", "model"):
-            words.append(f"{key.rpartition('.')[2]}={value}")
-    if record.kind == "evaluation":
-        words.append("evaluation")
-    return " ".join(words)[:_LONGEST_NAME]
+    """Such as `regression gpu0→cpu0 degree=3`, or in a sweep `#2 session=fast regression gpu0`.
+
+    MLflow shows only the start of a name, so what differs within a sweep comes first, and before
+    all else a fallback.
+    """
+    model = record.script.name if record.script else record.choices.get("model", "model")
+    if record.number is not None:
+        varied = [each for each in record.overrides if f" {each} " in f"{record.label} "]
+        own = {"model": model, "script.path": model, "device": str(use)}
+        own["tracking.name"] = record.given_name or ""
+        differing = [own.get(split_override(each)[1]) or _setting(each) for each in varied]
+        words = [f"#{record.number}", str(use) * use.fell_back, *differing, model, str(use)]
+    elif record.given_name:
+        words = [record.given_name, str(use) * use.fell_back]
+    else:
+        settings = [x for x in record.overrides if not _UNNAMED.match(split_override(x)[1])]
+        words = [model, str(use), *map(_setting, settings)]
+        words += ["evaluation"] * (record.kind == "evaluation")
+    name = " ".join(dict.fromkeys(filter(None, words)))
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
 
 def device_tags(record: Record, use: DeviceUse, layout: Layout) -> dict[str, str]:
-    """A card is named only once the executed graph has shown that it did work."""
+    """A GPU is named only once the executed graph has shown that it did work."""
     used = {name.removesuffix("@worker0") for name in use.actual}  # only the chief's are known here
-    cards = [a.card for d, a in layout.assignments.items() if a.card and str(d) in used]
+    gpus = [a.card for d, a in layout.assignments.items() if a.card and str(d) in used]
     tags = {
         "device.requested": ",".join(use.requested),
         "device.actual": ",".join(use.actual) or "none",
@@ -53,7 +69,7 @@ def device_tags(record: Record, use: DeviceUse, layout: Layout) -> dict[str, str
     optional = {
         "device.cause": use.cause,
         "device.uuid": ",".join(use.uuids.values()),
-        "hardware.gpu": ", ".join(card.name for card in cards),
+        "hardware.gpu": ", ".join(gpu.name for gpu in gpus),
     }
     # A resumed run must not keep what was true of an earlier segment only.
     tags |= {key: value or "none" for key, value in optional.items() if value or key in record.tags}
@@ -61,6 +77,16 @@ def device_tags(record: Record, use: DeviceUse, layout: Layout) -> dict[str, str
         history = [f"{each.device} from step {each.first_step}" for each in record.stretches]
         tags["device.history"] = ", ".join(history)
     return tags
+
+
+def _setting(override: str) -> str:
+    _, key, value = split_override(override)
+    key, value = key.rpartition(".")[2], (value or "null").strip("'\"")
+    if key in _PATHS:
+        value = Path(value).name or value
+    elif re.fullmatch(r"-?\d*\.\d{8,}(e-?\d+)?", value):  # as a search proposes them
+        value = f"{float(value):.3g}"
+    return f"{key}={value}"
 
 
 def _version(distribution: str) -> str | None:

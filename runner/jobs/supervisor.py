@@ -8,11 +8,12 @@ from collections.abc import Callable
 
 from ..devices.absence import fallback_warning, refusal
 from ..errors import TfrigError
-from ..runs.files import cannot_write
+from ..runs.files import cannot_write, inside
 from ..runs.folder import LOG, lock_run, save_config
 from ..runs.index import run_id_of
 from ..runs.metrics import MetricsLog
 from ..runs.records import DeviceUse, Record, Result, Segment
+from ..runs.results import result_of
 from ..tracking.live import LiveMirror
 from ..uris import redact
 from .endings import end_run, explain_death
@@ -27,6 +28,7 @@ from .messages import (
     Outcome,
     Placed,
     Progress,
+    Stepped,
     TensorFlowLog,
 )
 from .process import JobProcess
@@ -48,6 +50,7 @@ class Supervisor:
         self._pid: int | None = None
         self._log_offset = 0
         self._was_accepted = False
+        self._warnings: list[str] = []
 
     def run(self, process_ended: Callable[[bool], bool]) -> Result:
         """`process_ended(failed)` frees the devices, and says whether the machine was shared."""
@@ -55,16 +58,16 @@ class Supervisor:
             self._record = Record.read(self._folder)
             replicas = self._request.layout.replicas
             self._observer.started(self._job, "+".join(device.option for device in replicas))
-            earlier = self._record.model_copy(deep=True), Result.read_if_present(self._folder)
+            self._earlier = self._standing_result()
             self._begin()
-            mirror = LiveMirror(self._folder, self._warn)
+            mirror = LiveMirror(self._folder, self._tell_of_tracking)
             try:
                 outcome = self._run_process()
             except TfrigError as error:
                 outcome = Outcome("failed", error=str(error), exit_code=error.exit_code)
             result = self._result(outcome, process_ended(outcome.status == "failed"))
             try:
-                self._end(result, *earlier)
+                self._end(result)
             except TfrigError as error:
                 result = _failed(result, error)
             tracking_problem = mirror.close(lambda: self._interrupts.is_urgent)
@@ -72,26 +75,32 @@ class Supervisor:
         self._observer.ended(self._job, result, tracking_problem)
         return result
 
+    def _standing_result(self) -> Result | None:
+        """The one that a resume leaves in place until the job has accepted the checkpoint."""
+        record = self._record
+        return result_of(self._folder) if record.started and not record.result_is_outdated else None
+
     def _begin(self) -> None:
         record = self._record
+        record.result_is_outdated = not self._earlier and (self._folder / Result.file_name).exists()
         record.status, record.ended = "running", None
         record.started = record.started or time.time()
-        record.tags |= machine_tags(self._request.facts)
+        if self._earlier is None:
+            record.tags |= machine_tags(self._request.facts)
         if not record.stretches:
             self._describe_device()
         record.write(self._folder)
-        (self._folder / Result.file_name).unlink(missing_ok=True)
 
-    def _end(self, result: Result, earlier_record: Record, earlier_result: Result | None) -> None:
-        if earlier_result and earlier_record.started and not self._was_accepted:
-            # The resume never began, so the run's last result still stands.
-            self._record.tags = earlier_record.tags
-            result = earlier_result
+    def _end(self, result: Result) -> None:
+        if self._earlier and not self._was_accepted:
+            result = self._earlier  # the resume never began
+        elif result.shared_machine:
+            self._record.tags["perf.shared_machine"] = "true"
         end_run(self._folder, self._record, result)
 
     def _run_process(self) -> Outcome:
         self._check_devices()
-        log = self._folder / LOG
+        log = inside(self._folder, LOG)
         try:
             log.touch()
         except OSError as error:
@@ -150,7 +159,9 @@ class Supervisor:
 
     def _take(self, message: Message) -> None:
         match message:
-            case Progress(step=step):
+            case Notice(text, is_warning=True):
+                self._keep_warning(text)
+            case Progress(step=step) | Stepped(step=step):
                 self._steps = step
             case Accepted(step=step):
                 self._steps = step
@@ -172,6 +183,10 @@ class Supervisor:
     def _adopt_changes(self) -> None:
         """Only now, so that a resume which the job refuses leaves the run as it was."""
         self._was_accepted = True
+        if self._earlier:
+            self._record.tags |= machine_tags(self._request.facts)
+            self._record.result_is_outdated = True
+            self._record.write(self._folder)
         if changes := self._job.changes:
             save_config(self._folder, self._job.config)
             # MLflow's parameters are write-once, so a tag tells of the change.
@@ -194,8 +209,6 @@ class Supervisor:
     def _result(self, outcome: Outcome, shared_machine: bool) -> Result:
         if not self._use.actual and self._record.stretches:
             self._use = self._record.stretches[-1].device  # resumed, but no step ran
-        if shared_machine:
-            self._record.tags["perf.shared_machine"] = "true"
         is_interrupted = outcome.status == "interrupted"
         return Result(
             status=outcome.status,
@@ -209,9 +222,21 @@ class Supervisor:
             checkpoint=outcome.checkpoint,
             best_checkpoint=outcome.best_checkpoint,
             shared_machine=shared_machine,
+            warnings=self._warnings,
         )
 
     def _warn(self, text: str) -> None:
+        self._take(Notice(text, is_warning=True))
+
+    def _keep_warning(self, text: str) -> None:
+        text = text.encode(errors="backslashreplace").decode()  # JSON cannot hold every file name
+        if text not in self._warnings:
+            self._warnings.append(text)
+        with contextlib.suppress(OSError, TfrigError), inside(self._folder, LOG).open("ab") as log:
+            log.write(f"Warning: {text}\n".encode())
+
+    def _tell_of_tracking(self, text: str) -> None:
+        """Not kept with the run, since it says nothing of the result, and a sync ends it."""
         self._observer.heard(self._job, Notice(text, is_warning=True))
 
 

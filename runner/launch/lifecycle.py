@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..config.schema import Config
-from ..console.comparison import conclude_sweep
+from ..console.comparison import conclude_sweep, save_sweep_report
 from ..console.progress import Display
 from ..console.summary import show_result_json, show_tracking_problem
 from ..console.terminal import keeping_stdout_for_json, say, show_json, warn
@@ -24,8 +24,8 @@ from ..jobs.interrupts import catching_interrupts
 from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..jobs.process import warm_up
-from ..runs.folder import lock_run
-from ..runs.index import jobs_of
+from ..runs.folder import RunIsAliveError, lock_run
+from ..runs.index import jobs_of, sweep_of
 from ..runs.records import Ending, Record, Result
 from ..tracking.live import LiveMirror
 
@@ -41,6 +41,8 @@ def run_alone(job: Job, *, as_json: bool) -> Result:
         correct_abandoned_runs()
         with Display(is_sweep=False) as display:
             (result,) = Pool(display).run([job])
+        if sweep := sweep_of(job.folder, Record.read(job.folder)):
+            refresh_sweep(sweep)
     if as_json:
         show_result_json(job.folder, result)
     return result
@@ -76,7 +78,7 @@ def running_sweep(folder: Path, *, as_json: bool) -> Iterator[Sweep]:
             sweep.exit_code = exit_codes[status]
         show_tracking_problem(folder, problem)
         if status != "finished":
-            say(f"To run the unfinished jobs: {command_line('resume', folder)}")
+            _say_how_to_finish(folder)
     if as_json:
         show_json(answer)
 
@@ -112,11 +114,40 @@ def refuse_missing_devices(config: Config, command: list[str]) -> None:
 
 def correct_abandoned_runs() -> None:
     for folder in close_abandoned_runs(Path.cwd()):
-        warn(
-            f"{short_path(folder)} was marked as running, but its processes are gone.\n"
-            f"It is now marked as failed. To go on with it: {command_line('resume', folder)}"
-        )
+        record = Record.read(folder)
+        text = f"It is now marked as {record.status}."
+        if record.status != "finished" and record.kind != "evaluation":
+            command = command_line("rerun" if record.script else "resume", folder)
+            text += f" To go on with it: {command}"
+        warn(f"{short_path(folder)} was marked as running, but its processes are gone.\n{text}")
         show_tracking_problem(folder, LiveMirror.push_once(folder, warn))
+
+
+def refresh_sweep(folder: Path, *, force: bool = False) -> None:
+    """Makes a past sweep's report and status follow the jobs that have run since it ended."""
+    if (record := Record.read_if_sound(folder)) is None or record.ended is None:
+        return
+    jobs = [Record.read(job) for job in jobs_of(folder)]
+    last_end = max((job.ended or 0 for job in jobs), default=0)
+    if last_end <= record.ended and not force:
+        return
+    with contextlib.suppress(RunIsAliveError), lock_run(folder, patience_seconds=0):
+        save_sweep_report(folder)
+        status = _status_of(folder, record)
+        if status == "finished" or record.status != "interrupted":
+            record.status = status
+        record.ended = max(time.time(), last_end)  # a node's clock may be ahead
+        record.write(folder)
+        show_tracking_problem(folder, LiveMirror.push_once(folder, warn))
+
+
+def _say_how_to_finish(sweep: Path) -> None:
+    unfinished = [job for job in map(Record.read, jobs_of(sweep)) if job.status != "finished"]
+    if any(job.script for job in unfinished):
+        job = f"{short_path(sweep)}#{unfinished[0].number}"
+        say(f"To run a job again: {command_line('rerun', job)}")
+    else:
+        say(f"To run the unfinished jobs: {command_line('resume', sweep)}")
 
 
 def _status_of(folder: Path, record: Record) -> Ending:

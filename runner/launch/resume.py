@@ -10,10 +10,13 @@ from ..invocation import short_path
 from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..jobs.process import warm_up
+from ..runs.files import require_no_outward_links
 from ..runs.folder import saved_values
 from ..runs.index import jobs_of
 from ..runs.records import Record
 from ..runs.resuming import changed_keys, require_same_experiment
+from ..runs.trained import refuse_script
+from ..runs.trust import is_users_environment
 from .lifecycle import cluster_for, running_sweep
 
 _LENGTHENING = {"train.steps", "train.epochs", "train.unfreeze_epochs", "train.patience"}
@@ -41,6 +44,11 @@ def resume_sweep(folder: Path, record: Record, overrides: list[str], *, as_json:
 def job_to_resume(folder: Path, overrides: list[str]) -> Job | None:
     """None if the run has finished, and the overrides give it no more to do."""
     record, saved = Record.read(folder), saved_values(folder)
+    if record.script and record.sweep and record.status == "finished":
+        return None
+    if record.started:
+        refuse_script(folder, record)
+    require_no_outward_links(folder)
     config, _ = apply_overrides(saved, overrides)
     require_same_experiment(changed_keys(saved, config))
     # By what was typed: a chief may have saved its changes before another worker reads them.
@@ -48,4 +56,17 @@ def job_to_resume(folder: Path, overrides: list[str]) -> Job | None:
     if record.status == "finished" and not is_longer:
         return None
     command = ["resume", short_path(folder), *overrides]
-    return Job(folder, config, command, record.label, changes=overrides)
+    return Job(folder, config, command, record.label, environment_of(record), changes=overrides)
+
+
+def environment_of(record: Record) -> dict[str, str]:
+    """The run's hydra.job.env_set, as far as it is whole and was this user's own choice."""
+    variables = record.environment if is_users_environment(record.environment) else {}
+    variables = {name: value for name, value in variables.items() if "***" not in value}
+    if left_out := record.environment.keys() - variables.keys():
+        warn(
+            f"The run had set {', '.join(sorted(left_out))}. That is not repeated, since someone "
+            "else chose it or it held a password.\nIf you want it, set it in the shell: "
+            "run.json has the values."
+        )
+    return variables

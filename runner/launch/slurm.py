@@ -4,23 +4,30 @@ import contextlib
 import os
 import shutil
 import signal
+import socket
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import yaml
 from omegaconf import DictConfig
 
 from ..config.schema import Config
 from ..console.terminal import say, warn
 from ..devices.names import ALL_GPUS, AUTO, parse_device
 from ..errors import RequestError
+from ..invocation import command_line, short_path
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.process import warm_up
+from ..runs.files import inside
 from ..uris import choose_store, sqlite_path
+
+_LAUNCHER = ".SlurmLauncher"
+_SERVER_PORT = 5000
 
 
 def uses_slurm(composed: DictConfig) -> bool:
-    return str(composed.hydra.launcher._target_).endswith(".SlurmLauncher")
+    return str(composed.hydra.launcher._target_).endswith(_LAUNCHER)
 
 
 def prepare_submission(composed: DictConfig, jobs: Sequence[Config]) -> None:
@@ -36,9 +43,24 @@ def prepare_submission(composed: DictConfig, jobs: Sequence[Config]) -> None:
         if not launcher.gpus_per_node and any(job.device.name == AUTO for job in jobs):
             say("device=auto asks Slurm for no GPU. For one, use device=gpu0.")
     if any(sqlite_path(choose_store(job.tracking.uri, Path.cwd())) for job in jobs):
+        host = socket.getfqdn()
+        address = f"{host}:{_SERVER_PORT}"
         warn(
             "The jobs will record into SQLite, which several nodes can corrupt on a shared disk.\n"
-            "Start `mlflow server`, and set tracking.uri=http://HOST:PORT."
+            f"Add tracking.uri=http://{address} and keep this running here, open to the cluster:\n"
+            f"  mlflow server --host {host} --port {_SERVER_PORT} --allowed-hosts {address} "
+            "--backend-store-uri sqlite:///mlflow-server.db"
+        )
+
+
+def refuse_login_node(folder: Path, arguments: Sequence[str]) -> None:
+    """For a command that would train, on this machine, what Slurm ran before."""
+    if "SLURM_JOB_ID" not in os.environ and _ran_on_slurm(folder):
+        command = command_line(*arguments)
+        raise RequestError(
+            f"{short_path(folder)} ran on Slurm, and this would train on this machine.",
+            f"To train on a node, with the resources that it needs: srun [OPTIONS] {command}\n"
+            "To train here all the same, add --here.",
         )
 
 
@@ -73,8 +95,17 @@ def surviving_preemption() -> Iterator[None]:
             sys.exit(interrupts.exit_code)
 
 
+def _ran_on_slurm(folder: Path) -> bool:
+    """Hydra saves its own settings for a sweep, and for each of its jobs."""
+    for name in ("multirun.yaml", ".hydra/hydra.yaml"):
+        with contextlib.suppress(OSError, RequestError, KeyError, TypeError, yaml.YAMLError):
+            saved = yaml.safe_load(inside(folder, name).read_bytes())
+            return str(saved["hydra"]["launcher"]["_target_"]).endswith(_LAUNCHER)
+    return (folder / ".submitit").is_dir()
+
+
 def _gpus_needed(job: Config) -> int:
-    """Slurm shows a job only the cards that it got, so gpu1 is the second of two."""
+    """Slurm shows a job only the GPUs that it got, so gpu1 is the second of two."""
     if job.device.name == ALL_GPUS:
         raise RequestError(
             "device=gpus does not say how many GPUs to ask Slurm for.",

@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk leaves the old content or the new, never a part."""
+"""A run's files: written whole or not at all, and never reached through a link that leaves it."""
 
 import contextlib
 import csv
@@ -9,16 +9,40 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import JobError
+from ..errors import JobError, RequestError
 
 PARTIAL = ".partial"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class OutwardLinkError(RequestError):
+    pass
+
+
+def inside(folder: Path, name: str) -> Path:
+    """`folder / name`, unless that leads out of the folder, as someone else's may."""
+    path = folder / name
+    is_plain = path.name == name != ".." and not path.is_symlink()  # spares the slow test
+    if not (is_plain or Path(os.path.realpath(path)).is_relative_to(folder.resolve())):
+        raise OutwardLinkError(
+            f"{path} leads out of the run's folder, and is not followed.",
+            "If you trust it, put a copy of what it points to in its place.",
+        )
+    return path
+
+
+def require_no_outward_links(folder: Path, part: str = ".") -> None:
+    """Comes before a whole folder is handed to code that follows links."""
+    for path in inside(folder, part).rglob("*"):
+        if path.is_symlink():
+            inside(folder, str(path.relative_to(folder)))
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
     try:
+        partial.unlink(missing_ok=True)  # or a link of that name would be written through
         with partial.open("wb") as file:
             yield file
             file.flush()

@@ -3,22 +3,27 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 import yaml
 
-from ..config.schema import Config, flatten
-from ..errors import RequestError
+from ..config.schema import Config, TrackingConfig, flatten
+from ..config.script.section import TRAINING_SECTIONS
+from ..errors import RequestError, TfrigError
 from ..uris import SQLITE, choose_store, redact, sqlite_path
-from .files import cannot_write, write_text
+from .files import cannot_write, inside, write_text
 from .index import add_to_index
 from .records import Record
+from .trust import is_users_store, remember_environment, remember_store
 
 CONFIG = "config.yaml"
 LOG = "run.log"
+MODEL = "model"
+SAVED_CODE = "saved_code"
+DEFAULT_EXPERIMENT = "tfrig"
 _LOCK = ".lock"
 
 
@@ -35,19 +40,46 @@ def create_job(
     cwd: Path,
     sweep: Path | None = None,
     label: str = "",
+    environment: Mapping[str, str] | None = None,
 ) -> None:
     """Leaves in a folder all that is needed to run the job, now or after a crash."""
     values = save_config(folder, config)
     record = Record(
-        name=choices.get("model", "model"),
+        name=Path(config.script.path).name if config.script else choices.get("model", "model"),
         overrides=[redact(each) for each in overrides],
         choices=dict(choices),
         label=redact(label),
         sweep=None if sweep is None else os.path.relpath(sweep, folder),
-        store=store_from(folder, choose_store(config.tracking.uri, cwd)),
-        experiment=config.tracking.experiment,
-        parameters={**choices, **{key: _as_typed(value) for key, value in flatten(values)}},
+        environment={name: redact(value) for name, value in (environment or {}).items()},
+        **_tracking_fields(folder, config.tracking, cwd),
+        parameters=_parameters(values, choices),
     )
+    create_run(folder, record, cwd)
+
+
+def create_sweep(
+    folder: Path,
+    first_job: Config,
+    *,
+    overrides: Sequence[str],
+    varied_keys: Collection[str],
+    planned_jobs: int | None,
+    cwd: Path,
+) -> None:
+    require_unused(folder)
+    overrides = [redact(each) for each in overrides]
+    record = Record(
+        kind="sweep",
+        name=f"sweep {' '.join(sorted(varied_keys))}".strip(),
+        overrides=overrides,
+        parameters={"overrides": " ".join(overrides)},
+        planned_jobs=planned_jobs,
+        **_tracking_fields(folder, first_job.tracking, cwd),
+    )
+    if "tracking.name" in varied_keys:
+        record.given_name = None
+    record.name = record.given_name or record.name
+    record.tags = {k: x for k, x in record.tags.items() if f"tracking.tags.{k}" not in varied_keys}
     create_run(folder, record, cwd)
 
 
@@ -56,8 +88,10 @@ def create_run(folder: Path, record: Record, cwd: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise cannot_write(folder, error) from error
+    remember_store(_resolved(folder, record.store))
+    remember_environment(record.environment)
+    record.ordinal = add_to_index(folder, cwd)
     record.write(folder)
-    add_to_index(folder, cwd)
 
 
 def require_unused(folder: Path) -> None:
@@ -77,37 +111,66 @@ def save_config(folder: Path, config: Config) -> dict[str, Any]:
 
 
 def saved_values(folder: Path) -> dict[str, Any]:
+    path = inside(folder, CONFIG)
     try:
-        return dict(yaml.safe_load((folder / CONFIG).read_bytes()))
+        values = dict(yaml.safe_load(path.read_bytes()))
     except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
-        raise RequestError(f"{folder / CONFIG} cannot be read: {error}", "Restore it.") from None
+        raise RequestError(f"{path} cannot be read: {error}", "Restore it.") from None
+    if isinstance(tracking := values.get("tracking"), dict):
+        # With credentials, a URI would pass for one that this user has just typed.
+        tracking["uri"] = _redacted(tracking.get("uri"))
+    return values
+
+
+def values_for_new_run(folder: Path) -> dict[str, Any]:
+    """The saved values, less what names the run itself, and a store that is not this user's."""
+    values, cwd = saved_values(folder), Path.cwd()
+    tracking = values["tracking"] = values["tracking"] | {"name": None, "note": None}
+    if tracking["uri"]:
+        tracking["uri"], uri = None, tracking["uri"]
+        with contextlib.suppress(RequestError):
+            store = choose_store(uri, cwd)
+            database = (sqlite_path(store) or folder).resolve()
+            is_projects = database.is_relative_to(cwd) and not database.is_relative_to(folder)
+            if is_users_store(store) or (is_projects and database.exists()):
+                tracking["uri"] = uri
+    return values
 
 
 def hide_credentials(folder: Path) -> None:
     """Hydra saves its files before tfrig sees the configuration, with any credentials in it."""
     for path in [*folder.glob(".hydra/*.yaml"), *folder.glob("multirun.yaml")]:
-        text = path.read_text(encoding="utf-8")
-        if redact(text) != text:
-            write_text(path, redact(text))
+        content = yaml.safe_load(path.read_bytes())  # as text, a password may be folded in two
+        if (hidden := _redacted(content)) != content:
+            write_text(path, yaml.safe_dump(hidden, allow_unicode=True, sort_keys=False))
 
 
-def store_from(folder: Path, uri: str) -> str:
-    """A store that lies above the folder is named relative to it, so that both can move."""
-    path = sqlite_path(uri)
-    if path is not None and folder.is_relative_to(path.parent):
+def store_from(folder: Path, uri: str, cwd: Path | None = None) -> str:
+    """A store above the folder, or in the same project, is named relative to it: both can move."""
+    if (path := sqlite_path(uri)) is None:
+        return uri
+    path, project = path.resolve(), (cwd or Path.cwd()).resolve()
+    if folder.is_relative_to(project if path.is_relative_to(project) else path.parent):
         return f"{SQLITE}{os.path.relpath(path, folder)}"
     return uri
 
 
 def store_of(folder: Path, record: Record) -> str:
-    path = sqlite_path(record.store)
-    return record.store if path is None else f"{SQLITE}{(folder / path).resolve().as_posix()}"
+    """The one that the run names, unless that means creating a database on its word alone.
+
+    The run has then moved away from its store, or come from someone else: it joins this project's.
+    """
+    store = _resolved(folder, record.store)
+    path = sqlite_path(store)
+    if path is None or path.exists() or (path.parent.is_dir() and is_users_store(store)):
+        return store
+    return _resolved(folder, choose_store(None, Path.cwd()))
 
 
 @contextlib.contextmanager
 def lock_run(folder: Path, patience_seconds: float = 2) -> Iterator[None]:
     """Marks the run as alive. The system lets go of the lock however the process ends."""
-    lock = filelock.FileLock(folder / _LOCK)
+    lock = filelock.FileLock(inside(folder, _LOCK))
     try:
         lock.acquire(timeout=patience_seconds)
     except filelock.Timeout:
@@ -120,6 +183,49 @@ def lock_run(folder: Path, patience_seconds: float = 2) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_alive(folder: Path) -> bool:
+    with contextlib.suppress(TfrigError):  # a lock that cannot be opened tells nothing
+        try:
+            with lock_run(folder, patience_seconds=0):
+                return False
+        except RunIsAliveError:
+            return True
+    return False
+
+
+def _tracking_fields(folder: Path, tracking: TrackingConfig, cwd: Path) -> dict[str, Any]:
+    """As in MLflow, the experiment that is asked for wins over the environment's."""
+    name = tracking.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME")
+    return {
+        "store": store_from(folder, choose_store(tracking.uri, cwd), cwd),
+        "experiment": name or DEFAULT_EXPERIMENT,
+        "experiment_id": None if name else os.environ.get("MLFLOW_EXPERIMENT_ID") or None,
+        "given_name": tracking.name,
+        "note": tracking.note,
+        "tags": dict(tracking.tags),
+    }
+
+
+def _parameters(values: Mapping[str, Any], choices: Mapping[str, str]) -> dict[str, str]:
+    """Parameters are write-once, so a script is left the plain names that it may log itself."""
+    unread, options = (TRAINING_SECTIONS, {}) if values["script"] else (("script",), choices)
+    read = {section: each for section, each in values.items() if section not in unread}
+    return {**options, **{key: _as_typed(value) for key, value in flatten(read)}}
+
+
+def _resolved(folder: Path, store: str) -> str:
+    path = sqlite_path(store)
+    return redact(store) if path is None else f"{SQLITE}{(folder / path).resolve().as_posix()}"
+
+
+def _redacted(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _redacted(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return [_redacted(each) for each in content]
+    return redact(content) if isinstance(content, str) else content
 
 
 def _as_typed(value: object) -> str:

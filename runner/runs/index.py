@@ -1,19 +1,25 @@
-"""Finds runs by folder, by MLflow id, or as `latest`, without loading MLflow."""
+"""Finds runs by folder, name or MLflow id, or as `latest`, without loading MLflow."""
 
 import contextlib
 import json
+import logging
 import math
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..errors import RequestError
-from ..uris import OUTPUTS
-from .records import Record, Stored
+from ..errors import RequestError, nearest
+from ..invocation import short_path
+from ..uris import ARTIFACTS, OUTPUTS
+from .files import inside
+from .metrics import METRICS_FILE
+from .records import Record, Result, Stored
 
 LATEST = "latest"
 # Lists the run folders started from here, since hydra.run.dir can put them anywhere.
 _INDEX = "runs.jsonl"
+_JOB_OF_SWEEP = re.compile(r"(.+)#([0-9]+)")
 
 
 class Mirrored(Stored):
@@ -25,53 +31,72 @@ class Mirrored(Stored):
     experiment_id: str | None = None
     journal_offset: int = 0  # in the metrics log, in bytes; format 1's key
     ended: float | None = None  # the record's, once all of an ended run has arrived
+    description: str = ""  # a digest of the last one sent, so that an edit in MLflow's UI stays
 
 
-def add_to_index(folder: Path, cwd: Path) -> None:
-    outputs = (cwd / OUTPUTS).resolve()
-    folder = folder.resolve()
-    entry = folder.relative_to(outputs) if folder.is_relative_to(outputs) else folder
-    with contextlib.suppress(OSError):  # the run can still be named by its folder
+def add_to_index(folder: Path, cwd: Path) -> int:
+    """Returns how many runs were started from `cwd` before it."""
+    outputs, folder = (cwd / OUTPUTS).resolve(), folder.resolve()
+    moves_along = folder.is_relative_to(outputs) or folder.is_relative_to(cwd.resolve())
+    entry = os.path.relpath(folder, outputs) if moves_along else os.fspath(folder)
+    with contextlib.suppress(OSError, RequestError):  # the run can still be named by its folder
         outputs.mkdir(exist_ok=True)
-        with (outputs / _INDEX).open("a", encoding="utf-8") as file:
-            file.write(json.dumps(os.fspath(entry)) + "\n")
+        with inside(outputs, _INDEX).open("a+b") as file:
+            file.write(f"{json.dumps(entry)}\n".encode())
+            file.seek(0)
+            return file.read().count(b"\n") - 1
+    return 0
 
 
 def known_runs(cwd: Path) -> dict[Path, Record]:
     """Every readable run that was started from `cwd` or lies in its outputs, oldest first."""
     outputs = (cwd / OUTPUTS).resolve()
-    patterns = (f"*/*/{Record.file_name}", f"*/*/*/{Record.file_name}")
-    folders = {file.parent for pattern in patterns for file in outputs.glob(pattern)}
+    folders = set(_run_folders_in(os.fspath(outputs), depth=3))
     with contextlib.suppress(OSError):
         for line in (outputs / _INDEX).read_bytes().splitlines():
-            with contextlib.suppress(ValueError):
-                folders.add(outputs / json.loads(line))
-    runs = {}
-    for folder in folders:
-        with contextlib.suppress(RequestError):
-            runs[folder] = Record.read(folder)
-    return dict(sorted(runs.items(), key=lambda run: run[1].created))
+            with contextlib.suppress(TypeError, ValueError):
+                folders.add(os.path.normpath(outputs / json.loads(line)))
+    return _records_in(map(Path, folders))
 
 
 def find_run(name: str, cwd: Path) -> Path:
-    """The folder that RUN means: itself, an MLflow id or a unique prefix of one, or `latest`."""
-    folder = Path(cwd, Path(name).expanduser())
-    if (folder / Record.file_name).exists():
+    """The folder that RUN means: itself, a name, an MLflow id or a prefix of one, or `latest`.
+
+    A sweep's job is any of these for the sweep, then `#` and its number.
+    """
+    folder = Path(cwd, os.path.expanduser(name))  # noqa: PTH111 - Path's raises for ~nobody
+    if os.path.lexists(folder / Record.file_name):
         return folder.resolve()
     if name == LATEST:
         return latest_run(cwd)
+    if found := _JOB_OF_SWEEP.fullmatch(name):
+        return _job_of(find_run(found[1], cwd), int(found[2]))
     runs = known_runs(cwd)
-    matches = [folder for folder in runs if name and run_id_of(folder).startswith(name)]
+    if len(named := runs_named(name, runs)) > 1:
+        lines = [f"{run_id_of(each)[:8]:<8}  {short_path(each)}" for each in named[-10:]]
+        raise RequestError(
+            f"{len(named)} runs are named {name}.", "\n  ".join(["Give an id or a folder:", *lines])
+        )
+    matches = named or [folder for folder in runs if name and run_id_of(folder).startswith(name)]
     if len(matches) > 1:
         ids = ", ".join(run_id_of(folder) for folder in matches[:5])
         raise RequestError(f"Several runs' ids start with {name}.", f"Type more of one: {ids}")
     if not matches:
+        meant = nearest(name, [run.given_name for run in runs.values() if run.given_name])
         raise RequestError(
             f"There is no run {name} here.",
-            "Give a run's folder. An MLflow id is looked up among the runs "
-            f"started from the current folder, which has {len(runs)}.",
+            f"Did you mean {meant}?"
+            if meant
+            else "Give a run's folder. A name or an MLflow id is looked up among the runs started "
+            f"from the current folder, which has {len(runs)}. `tfrig runs` lists them.",
         )
     return matches[0]
+
+
+def runs_named(name: str, runs: Mapping[Path, Record]) -> list[Path]:
+    """The jobs of a sweep have its name too, and it stands for them."""
+    named = {folder: run for folder, run in runs.items() if run.given_name == name}
+    return [folder for folder, run in named.items() if sweep_of(folder, run) not in named]
 
 
 def latest_run(cwd: Path, before: float = math.inf) -> Path:
@@ -86,18 +111,66 @@ def latest_run(cwd: Path, before: float = math.inf) -> Path:
 
 
 def run_id_of(folder: Path) -> str:
-    mirrored = Mirrored.read_if_present(folder)
-    return (mirrored and mirrored.run_id) or ""
+    try:
+        known: Mirrored | Result | None = Mirrored.read_if_present(folder)
+    except RequestError:
+        known = Mirrored.read_if_sound(folder) or Result.read_if_sound(folder)
+    return (known and known.run_id) or ""
+
+
+def sweep_of(folder: Path, record: Record) -> Path | None:
+    """Only a folder that holds the job can be its sweep's."""
+    if record.sweep is None:
+        return None
+    sweep = Path(os.path.normpath(folder / record.sweep))
+    return sweep if sweep in folder.parents else None
 
 
 def jobs_of(sweep: Path) -> list[Path]:
     """A sweep's jobs, in its order."""
-    records = {file.parent: Record.read(file.parent) for file in sweep.rglob(Record.file_name)}
-    jobs = [folder for folder, record in records.items() if record.kind == "job"]
-    return sorted(jobs, key=lambda folder: records[folder].created)
+    records = _records_in(file.parent for file in sweep.rglob(Record.file_name))
+    return [
+        folder
+        for folder, record in records.items()
+        if record.kind == "job" and sweep in (folder, sweep_of(folder, record))
+    ]
 
 
 def runs_in(chosen: Sequence[Path]) -> list[Path]:
     """The runs themselves, with each sweep's jobs in its place."""
     each = [jobs_of(f) if Record.read(f).kind == "sweep" else [f] for f in chosen]
     return list(dict.fromkeys(folder for folders in each for folder in folders))
+
+
+def _job_of(sweep: Path, number: int) -> Path:
+    for job in jobs_of(sweep):
+        if job != sweep and Record.read(job).number == number:
+            return job
+    raise RequestError(f"{short_path(sweep)} has no job #{number}.", "`tfrig runs` lists the jobs.")
+
+
+def _run_folders_in(folder: str, depth: int) -> Iterator[str]:
+    """Faster than a glob, which would list every job's checkpoints."""
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    names = {entry.name for entry in entries}
+    if Record.file_name in names:
+        yield folder
+    if depth and not (Record.file_name in names and METRICS_FILE in names):
+        for entry in entries:
+            if entry.is_dir() and entry.name != ARTIFACTS:
+                yield from _run_folders_in(entry.path, depth - 1)
+
+
+def _records_in(folders: Iterable[Path]) -> dict[Path, Record]:
+    """Oldest first, and without those that are gone or cannot be read."""
+    records = {}
+    for folder in folders:
+        try:
+            records[folder] = Record.read(folder)
+        except RequestError as error:
+            if os.path.lexists(folder / Record.file_name):
+                logging.getLogger(__name__).warning("%s The run is passed over.", error.cause)
+    return dict(sorted(records.items(), key=lambda run: run[1].created))

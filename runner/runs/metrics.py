@@ -1,13 +1,14 @@
 """A run's metrics, as lines of JSON that are appended the moment they are measured."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from .files import cannot_write
+from .files import OutwardLinkError, cannot_write, inside
 
 METRICS_FILE = "metrics.jsonl"
 
@@ -23,7 +24,7 @@ class MetricsLog:
     """Appends metrics. No step is recorded twice, even if a resumed run repeats it."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / METRICS_FILE
+        self._path = inside(folder, METRICS_FILE)
         points, whole_bytes = read_points(folder)
         self._recorded = {(point.key, point.step) for point in points}
         if self._path.exists() and self._path.stat().st_size > whole_bytes:
@@ -50,11 +51,15 @@ class MetricsLog:
 
 def read_points(folder: Path, offset: int = 0) -> tuple[list[Point], int]:
     """The points after a byte offset, and the offset at which to go on."""
-    if not (path := folder / METRICS_FILE).exists():
+    try:
+        with inside(folder, METRICS_FILE).open("rb") as file:
+            file.seek(offset)
+            content = file.read()
+    except FileNotFoundError:
         return [], offset
-    with path.open("rb") as file:
-        file.seek(offset)
-        content = file.read()
+    except OutwardLinkError as error:
+        logging.getLogger(__name__).warning(error.cause)
+        return [], offset
     whole_lines = content[: content.rfind(b"\n") + 1]
     points = [point for line in whole_lines.splitlines() for point in _points_in(line)]
     return points, offset + len(whole_lines)

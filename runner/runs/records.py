@@ -1,16 +1,23 @@
 """The JSON files of a run's folder."""
 
+import logging
 import time
 import uuid
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ..config.script.section import objective_among
 from ..errors import RequestError
-from .files import write_text
+from .files import OutwardLinkError, inside, write_text
 
 Ending = Literal["finished", "failed", "interrupted"]
+
+
+class DamagedFileError(RequestError):
+    pass
 
 
 class Stored(BaseModel):
@@ -25,18 +32,29 @@ class Stored(BaseModel):
     def read(cls, folder: Path) -> Self:
         path = folder / cls.file_name
         try:
-            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+            return cls.model_validate_json(inside(folder, path.name).read_text("utf-8-sig"))
         except ValidationError as error:
             if any(each["loc"] == ("format",) for each in error.errors()):
                 raise RequestError(f"{path} is from a newer tfrig.", "Upgrade tfrig.") from None
             reason = error.errors()[0]["msg"]
+        except OutwardLinkError as error:
+            raise DamagedFileError(error.cause, error.remedy) from None
         except (OSError, UnicodeError) as error:
             reason = str(error)
-        raise RequestError(f"{path} cannot be read: {reason}.", "Restore it from a backup.")
+        raise DamagedFileError(f"{path} cannot be read: {reason}.", "Restore it from a backup.")
 
     @classmethod
     def read_if_present(cls, folder: Path) -> Self | None:
         return cls.read(folder) if (folder / cls.file_name).exists() else None
+
+    @classmethod
+    def read_if_sound(cls, folder: Path) -> Self | None:
+        """Passes over a damaged file with a warning, so that it holds up nothing else."""
+        try:
+            return cls.read_if_present(folder)
+        except DamagedFileError as error:
+            logging.getLogger(__name__).warning("%s It is passed over.", error.cause)
+            return None
 
     def write(self, folder: Path) -> None:
         write_text(folder / self.file_name, self.model_dump_json(indent=2) + "\n")
@@ -49,7 +67,7 @@ class DeviceUse(BaseModel):
     actual: list[str] = []
     fell_back: bool = False
     cause: str | None = None  # of the fallback
-    uuids: dict[str, str] = {}  # of the cards in `actual`
+    uuids: dict[str, str] = {}  # of the GPUs in `actual`
 
     def __str__(self) -> str:
         """Such as `gpu0`, `gpu0→cpu0`, or `gpu0?` where nothing has run."""
@@ -76,6 +94,7 @@ class Result(Stored):
     checkpoint: str | None = None  # the one that the metrics describe, relative to the folder
     best_checkpoint: str | None = None
     shared_machine: bool = False  # other jobs of its sweep ran meanwhile, and slowed it
+    warnings: list[str] = []
 
 
 class Segment(BaseModel):
@@ -91,7 +110,7 @@ class Record(Stored):
     file_name = "run.json"
 
     kind: Literal["job", "sweep", "evaluation"] = "job"
-    key: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    key: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^\w+$")
     name: str
     status: Literal["waiting", "running"] | Ending = "waiting"
     created: float = Field(default_factory=time.time)
@@ -108,3 +127,29 @@ class Record(Stored):
     dataset: dict[str, Any] | None = None
     stretches: list[Segment] = []  # format 1's key
     planned_jobs: int | None = None  # of a sweep that is no search
+    given_name: str | None = None  # tracking.name
+    note: str | None = None  # tracking.note
+    experiment_id: str | None = None  # MLFLOW_EXPERIMENT_ID, which then stands for `experiment`
+    environment: dict[str, str] = {}  # hydra.job.env_set
+    ordinal: int | None = None  # among the project's runs; None in those of the first release
+    result_is_outdated: bool = False  # a resume has gone on since result.json was written
+
+    @property
+    def device(self) -> DeviceUse:
+        """Where its last steps ran."""
+        return self.stretches[-1].device if self.stretches else DeviceUse()
+
+    @property
+    def number(self) -> int | None:
+        """In its sweep."""
+        digits = self.label.partition(" ")[0].removeprefix("#")
+        return int(digits) if digits.isdecimal() else None
+
+    @property
+    def script(self) -> Path | None:
+        """The user's script, if the run is of one."""
+        return Path(path) if (path := self.parameters.get("script.path")) else None
+
+    def objective_among(self, metrics: Collection[str]) -> str:
+        objective = self.parameters.get("objective", "eval/loss")
+        return objective_among(objective, metrics) if self.script else objective

@@ -9,15 +9,18 @@ from ..contract import DataSpec
 from ..errors import RequestError
 from ..invocation import command_line, short_path
 from .checkpoints import (
+    CHECKPOINTS,
     Checkpoint,
     DamagedCheckpointError,
     checkpoint_name,
     newest_checkpoint,
     read_checkpoint,
 )
-from .folder import saved_values
+from .files import inside, require_no_outward_links
+from .folder import values_for_new_run
 from .index import find_run, jobs_of
-from .records import Record, Result
+from .records import Record
+from .results import result_of
 
 # The tags by which an evaluation names the model that it measures.
 SOURCE_FOLDER = "source.folder"
@@ -37,7 +40,7 @@ class Trained:
 
     def portable_values(self) -> dict[str, Any]:
         """The run's configuration, less what tied it to the devices that it trained on."""
-        values = saved_values(self.folder)
+        values = values_for_new_run(self.folder)
         values["device"] |= {"name": "auto", "required": False, "min_share": 0, "pin": {}}
         values["session"] |= {
             "allow_soft_placement": True,
@@ -46,7 +49,7 @@ class Trained:
             "allow_growth": False,
             "profile": False,
         }
-        values["tracking"]["log_model"] = False
+        values["tracking"] |= {"log_model": False, "tensorboard": False}
         return values
 
 
@@ -64,10 +67,20 @@ def find_trained(name: str, cwd: Path, warn: Callable[[str], None], *, best: boo
             f"{short_path(folder)} is an evaluation, and holds no model.",
             f"Name the run that it measured: {short_path(Path(record.tags[SOURCE_FOLDER]))}",
         )
+    refuse_script(folder, record)
     checkpoint = _best(folder, warn) if best else reported_checkpoint(folder, warn)
     if record.status != "finished":
         warn(f"The run has not finished ({record.status}). This is its step {checkpoint.step:,}.")
     return Trained(folder, checkpoint.step, checkpoint.spec)
+
+
+def refuse_script(folder: Path, record: Record) -> None:
+    if record.script:
+        raise RequestError(
+            f"{short_path(folder)} ran the script {record.script.name}, which keeps its own "
+            "checkpoints, and tfrig cannot load those.",
+            f"To run it again: {command_line('rerun', folder)}",
+        )
 
 
 def takes_pictures(spec: DataSpec) -> bool:
@@ -77,10 +90,11 @@ def takes_pictures(spec: DataSpec) -> bool:
 
 def reported_checkpoint(folder: Path, warn: Callable[[str], None]) -> Checkpoint:
     """The one that the run's metrics describe, or else the newest that is whole."""
-    result = Result.read_if_present(folder)
+    require_no_outward_links(folder, CHECKPOINTS)
+    result = None if Record.read(folder).result_is_outdated else result_of(folder)
     if result and result.checkpoint:
         try:
-            return read_checkpoint(folder / result.checkpoint)
+            return read_checkpoint(inside(folder, result.checkpoint))
         except DamagedCheckpointError:
             warn(f"{result.checkpoint}, which result.json describes, is damaged or gone.")
     return _newest(folder, warn)
@@ -95,6 +109,7 @@ def _best(folder: Path, warn: Callable[[str], None]) -> Checkpoint:
 
 
 def _newest(folder: Path, warn: Callable[[str], None]) -> Checkpoint:
+    require_no_outward_links(folder, CHECKPOINTS)
     if (checkpoint := newest_checkpoint(folder, warn)) is None:
         raise RequestError(
             f"{short_path(folder)} has no checkpoint.",

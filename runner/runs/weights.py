@@ -8,8 +8,9 @@ from ..config.section import existing
 from ..errors import RequestError
 from ..slim.checkpoints import checkpoints_in, choose_from, index_of, locate_slim
 from .checkpoints import list_checkpoints
-from .index import LATEST, find_run, jobs_of, known_runs, latest_run
+from .index import LATEST, find_run, jobs_of, known_runs, latest_run, runs_named
 from .records import Record
+from .trained import refuse_script
 
 RUN_SUFFIX = ".npz"
 
@@ -30,7 +31,7 @@ def locate_weights(name: str, cwd: Path, before: float = math.inf) -> Path:
             return _locate_path(path)
         if name == LATEST:
             return _with_checkpoint(latest_run(cwd, before), cwd)
-        if re.fullmatch("[0-9a-f]+", name):
+        if re.fullmatch("[0-9a-f]+|.+#[0-9]+", name) or runs_named(name, known_runs(cwd)):
             return _with_checkpoint(find_run(name, cwd), cwd)
         if beside := checkpoints_in(path.parent):
             raise RequestError(f"{path} does not exist.", choose_from(beside))
@@ -42,6 +43,7 @@ def locate_weights(name: str, cwd: Path, before: float = math.inf) -> Path:
 def _with_checkpoint(run: Path, cwd: Path) -> Path:
     if list_checkpoints(run):
         return run
+    refuse_script(run, Record.read(run))
     if jobs := [job for job in jobs_of(run) if job != run and list_checkpoints(job)]:
         raise RequestError(f"{run} is a sweep, not one run.", choose_from(jobs))
     others = [folder for folder in known_runs(cwd) if list_checkpoints(folder)]

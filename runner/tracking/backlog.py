@@ -1,28 +1,42 @@
 """Which runs MLflow has not had in full, and sending a run to another store or experiment."""
 
+import time
 from pathlib import Path
 
 from ..config.overrides import split_override
 from ..errors import RequestError
-from ..runs.folder import lock_run, store_from
+from ..runs.folder import is_alive, lock_run, store_from
 from ..runs.index import Mirrored, jobs_of, known_runs
+from ..runs.metrics import read_points
 from ..runs.records import Record
+from ..runs.results import result_of
+from ..runs.trust import remember_store
 from ..uris import choose_store
 
 REDIRECT_KEYS = ("tracking.uri", "tracking.experiment")
+_SECONDS_TO_LOCK = 30
 
 
 def runs_behind() -> list[Path]:
-    return [
-        folder
-        for folder, record in known_runs(Path.cwd()).items()
-        if record.started and record.ended != (Mirrored.read_if_present(folder) or Mirrored()).ended
-    ]
+    runs = known_runs(Path.cwd())
+    behind = [folder for folder, record in runs.items() if _is_behind(folder, record)]
+    return sorted(behind, key=lambda folder: runs[folder].kind == "sweep")
 
 
 def with_started_jobs(folder: Path) -> list[Path]:
-    folders = dict.fromkeys([folder, *jobs_of(folder)])
+    """A sweep comes last, since its page links to its jobs."""
+    folders = dict.fromkeys([*jobs_of(folder), folder])
     return [each for each in folders if Record.read(each).started]
+
+
+def is_starting(folder: Path) -> bool:
+    """Whether it is about to train, or trains, and MLflow has no loss of it, or of a job, yet."""
+    record = Record.read(folder)
+    if record.status == "waiting":  # between its folder and its lock, or queued in its sweep
+        return time.time() - record.created < _SECONDS_TO_LOCK
+    if not is_alive(folder):
+        return False
+    return not any(map(_has_sent_metrics, jobs_of(folder) if record.kind == "sweep" else [folder]))
 
 
 def redirect(folders: list[Path], overrides: list[str]) -> None:
@@ -35,10 +49,28 @@ def redirect(folders: list[Path], overrides: list[str]) -> None:
     for folder in folders:
         with lock_run(folder):
             record = Record.read(folder)
-            before = record.store, record.experiment
+            before = record.model_copy()
             if uri := values.get("tracking.uri"):
-                record.store = store_from(folder, choose_store(uri, Path.cwd()))
-            record.experiment = values.get("tracking.experiment") or record.experiment
-            if (record.store, record.experiment) != before:
+                store = choose_store(uri, Path.cwd())
+                remember_store(store)
+                record.store = store_from(folder, store)
+            if experiment := values.get("tracking.experiment"):
+                record.experiment, record.experiment_id = experiment, None
+            if record != before:
                 record.write(folder)
                 Mirrored().write(folder)
+
+
+def _has_sent_metrics(folder: Path) -> bool:
+    state = Mirrored.read_if_sound(folder) or Mirrored()
+    points = read_points(folder)[0]
+    sent = points[: len(points) - len(read_points(folder, state.journal_offset)[0])]
+    return state.ended is not None or any(not each.key.startswith("system/") for each in sent)
+
+
+def _is_behind(folder: Path, record: Record) -> bool:
+    if not record.started:
+        return False
+    if record.ended is not None:
+        result_of(folder)  # mends one that is damaged
+    return record.ended != (Mirrored.read_if_sound(folder) or Mirrored()).ended

@@ -7,9 +7,10 @@ from pathlib import Path
 from urllib.parse import quote, urlencode, urlsplit
 
 from ..invocation import command_line, short_path
-from ..runs.folder import store_of
+from ..runs.folder import is_alive, store_of
 from ..runs.index import Mirrored, jobs_of
 from ..runs.records import Record
+from ..uris import DATABASES, scheme_of
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 5000
@@ -35,7 +36,7 @@ class View:
     @property
     def can_be_served(self) -> bool:
         """Whether the store is a database, as opposed to a server with a UI of its own."""
-        return not self.store.startswith(("http", "databricks"))
+        return scheme_of(self.store) in (*DATABASES, "file")
 
 
 def view_of(chosen: Sequence[Path]) -> View:
@@ -45,27 +46,33 @@ def view_of(chosen: Sequence[Path]) -> View:
     runs, caveat = {}, None
     for folder in chosen:
         for each in jobs_of(folder) if records[folder].kind == "sweep" else [folder]:
-            record, mirrored = Record.read(each), Mirrored.read_if_present(each)
+            record, mirrored = Record.read(each), Mirrored.read_if_sound(each)
             if store_of(each, record) != store:
                 caveat = f"The link leaves out {short_path(each)}, which is in another store."
             elif mirrored and mirrored.run_id:
                 runs[each] = mirrored
-            elif record.started:
+            elif record.started and not is_alive(each):
                 caveat = f"Not all runs are in MLflow. To send them: {command_line('sync', folder)}"
     if not runs:
         return View(store, caveat=caveat)
     experiments = sorted({str(run.experiment_id) for run in runs.values()})
     ids = [str(run.run_id) for run in runs.values()]
-    parent = Mirrored.read_if_present(chosen[0]) if records[chosen[0]].kind == "sweep" else None
+    parent = Mirrored.read_if_sound(chosen[0]) if records[chosen[0]].kind == "sweep" else None
     if len(chosen) == 1 and parent and parent.run_id:
-        page = _runs_page(
-            experiments, _OVERLAID, f"tags.mlflow.parentRunId={_ids([parent.run_id])}"
-        )
+        page = _runs_page(experiments, _OVERLAID, _jobs_filter(parent.run_id))
     elif len(ids) > 1:
         page = _runs_page(experiments, _OVERLAID, f"run_id IN ({_ids(ids)})")
     else:
-        page = f"/#/experiments/{quote(experiments[0])}/runs/{quote(ids[0])}?{urlencode(_WORKFLOW)}"
+        page = run_page(experiments[0], ids[0])
     return View(store, page, _runs_page(experiments, {}, ""), caveat)
+
+
+def run_page(experiment: str, run_id: str, tab: str = "") -> str:
+    return f"/#/experiments/{quote(experiment)}/runs/{quote(run_id)}{tab}?{urlencode(_WORKFLOW)}"
+
+
+def charts_page(experiment: str, sweep_id: str) -> str:
+    return _runs_page([experiment], _OVERLAID, _jobs_filter(sweep_id))
 
 
 def local_address(port: int) -> str:
@@ -88,6 +95,10 @@ def _runs_page(experiments: Sequence[str], layout: dict[str, str], search: str) 
     return (
         f"/#/compare-experiments/s?{urlencode({'experiments': json.dumps(experiments), **query})}"
     )
+
+
+def _jobs_filter(sweep_id: str) -> str:
+    return f"tags.mlflow.parentRunId={_ids([sweep_id])}"
 
 
 def _ids(run_ids: Iterable[str | None]) -> str:

@@ -9,6 +9,7 @@ from ..errors import JobError, TfrigError
 from ..runs.folder import store_of
 from ..runs.records import Record
 from ..uris import redact
+from .trust import require_trusted
 
 _INTERVAL_SECONDS = 2
 # Long enough to import MLflow, create a store and wait out a locked one on a busy machine.
@@ -77,6 +78,8 @@ class LiveMirror:
     def _connect(self) -> Callable[[], None]:
         with _importing:
             from .reachability import require_reachable
+
+            require_trusted(self._store)
         require_reachable(self._store)
         with _importing:
             from .mirror import Mirror  # takes seconds, which the job spends importing TensorFlow

@@ -4,37 +4,54 @@ The folder is the truth, and every step here can be repeated. So after an outage
 same call sends what is missing, and nothing arrives twice.
 """
 
+import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, LifecycleStage, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, LifecycleStage, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
-from ..runs.folder import store_of
-from ..runs.index import Mirrored
-from ..runs.metrics import read_points
+from ..errors import JobError
+from ..runs.files import OutwardLinkError, inside, require_no_outward_links
+from ..runs.folder import MODEL, SAVED_CODE, store_of
+from ..runs.index import Mirrored, sweep_of
+from ..runs.metrics import Point, read_points
 from ..runs.records import Record, Result
+from ..runs.results import result_of
+from .description import colour_of, describe
 from .store import experiment_id, open_store
+from .trust import require_trusted, require_trusted_location
 
+KEY_TAG = "tfrig.key"
+FOLDER_TAG = "tfrig.folder"
 _STATUS = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
-_KEY_TAG = "tfrig.key"
 _MOST_METRICS_A_BATCH = 1000
 _LONGEST_VALUE = 6000
+_CUT = " [cut: the run's folder has the rest]"
 # Of the files at the top of the folder. Checkpoints stay out: they are large, and come and go.
 _ARTIFACT_SUFFIXES = {".csv", ".html", ".json", ".jsonl", ".log", ".pbtxt", ".png", ".yaml"}
+# MLflow draws a metric as labelled bars only if it is at step 0, and else as a dot for each run.
+_SUMMARIES = ("best/", "perf/", "placement/", "session/")
+# It also sorts the sections of its charts by name, and this one comes first.
+_HEADLINE = "at a glance/"
+_SPEEDS = {
+    "perf/examples_per_second": "examples per second",
+    "perf/steps_per_second": "steps per second",
+}
 
 
 class Mirror:
     def __init__(self, folder: Path, notify: Callable[[str], None] = lambda text: None) -> None:
         self._folder, self._notify = folder, notify
         self._uri = store_of(folder, Record.read(folder))
+        require_trusted(self._uri)
         self.client: MlflowClient = open_store(self._uri)
-        self._lock = filelock.FileLock(folder / ".mlflow.lock")
+        self._lock = filelock.FileLock(inside(folder, ".mlflow.lock"))
         self._run_is_checked = False
         self._sent: Record | None = None
 
@@ -43,34 +60,29 @@ class Mirror:
             # Before the metrics log is read: a record that has ended then vouches for all of it.
             record = Record.read(self._folder)
             state = self._ensure_run(record)
-            assert state.run_id is not None
+            result = None if record.ended is None else result_of(self._folder)
             if record != self._sent:
-                self._describe(state.run_id, record)
+                self._describe(state, record, result)
                 self._sent = record
-            self._send_metrics(state)
+            self._send_metrics(state, record)
             if record.ended is not None and state.ended != record.ended:
-                self._conclude(state, record)
+                self._conclude(state, record, result)
 
     def run_id(self) -> str | None:
         with self._lock:
             return self._ensure_run(Record.read(self._folder)).run_id
 
     def _ensure_run(self, record: Record) -> Mirrored:
-        state = Mirrored.read_if_present(self._folder) or Mirrored()
-        if not self._run_is_checked:
-            if state.run_id is None or not self._revive(state.run_id):
-                state = self._create_run(record)
-                state.write(self._folder)
-            self._run_is_checked = True
+        state = Mirrored.read_if_sound(self._folder) or Mirrored()
+        if state.run_id is None or not (self._run_is_checked or self._revive(state.run_id, record)):
+            state = self._create_run(record)
+            state.write(self._folder)
+        self._run_is_checked = True
         return state
 
-    def _revive(self, run_id: str) -> bool:
+    def _revive(self, run_id: str, record: Record) -> bool:
         """False if the store has no such run, or none that can be written to."""
-        try:
-            run = self.client.get_run(run_id)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
+        if (run := run_of(self.client, run_id, record)) is None:
             return False
         experiment = self.client.get_experiment(run.info.experiment_id)
         if experiment.lifecycle_stage == LifecycleStage.DELETED:
@@ -80,41 +92,70 @@ class Mirror:
         return True
 
     def _create_run(self, record: Record) -> Mirrored:
-        experiment, name = experiment_id(self.client, self._uri, record.experiment)
-        if name != record.experiment:
-            self._notify(f"The experiment {record.experiment} is deleted; this run is in {name}.")
-        # An earlier call may have created the run and lost the answer. The key is hexadecimal.
-        if found := self.client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{record.key}'"):
-            return Mirrored(run_id=found[0].info.run_id, experiment_id=experiment)
-        tags = {_KEY_TAG: record.key, **self._parent_tag(record)}
+        experiment = self._experiment(record)
+        # An earlier call may have created the run and lost the answer.
+        if run := search_run(self.client, [experiment], record):
+            return Mirrored(run_id=run.info.run_id, experiment_id=experiment)
+        tags = {KEY_TAG: record.key, **self._parent_tag(record)}
+        if record.ordinal is not None:
+            tags["mlflow.runColor"] = colour_of(record.ordinal)
         started = _milliseconds(record.started or record.created)
         run = self.client.create_run(experiment, started, tags, record.name)
         return Mirrored(run_id=run.info.run_id, experiment_id=experiment)
 
+    def _experiment(self, record: Record) -> str:
+        if record.experiment_id is not None:
+            try:
+                return str(self.client.get_experiment(record.experiment_id).experiment_id)
+            except MlflowException as error:
+                if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                    raise
+                raise JobError(
+                    f"{self._uri} has no MLFLOW_EXPERIMENT_ID={record.experiment_id}.",
+                    "Name another: tfrig sync RUN tracking.experiment=NAME",
+                ) from error
+        experiment, name = experiment_id(self.client, self._uri, record.experiment)
+        if name != record.experiment:
+            self._notify(f"The experiment {record.experiment} is deleted; this run is in {name}.")
+        return experiment
+
     def _parent_tag(self, record: Record) -> dict[str, str]:
-        sweep = (self._folder / (record.sweep or ".")).resolve()
-        parent = Record.read_if_present(sweep) if record.sweep else None
-        if parent is None or store_of(sweep, parent) != self._uri:
+        sweep = sweep_of(self._folder, record)
+        parent = sweep and Record.read_if_sound(sweep)
+        if not (sweep and parent) or store_of(sweep, parent) != self._uri:
             return {}
         return {"mlflow.parentRunId": str(Mirror(sweep).run_id())}
 
-    def _describe(self, run_id: str, record: Record) -> None:
-        tags = {**record.tags, "tfrig.folder": str(self._folder), "tfrig.kind": record.kind}
-        parameters = record.parameters if self._sent is None else {}
+    def _describe(self, state: Mirrored, record: Record, result: Result | None) -> None:
+        run_id = str(state.run_id)
+        tags = {**record.tags, FOLDER_TAG: str(self._folder), "tfrig.kind": record.kind}
+        description = _value(describe(self._folder, record, result, state))
+        digest = hashlib.sha256(description.encode()).hexdigest()[:16]
+        if digest != state.description:
+            tags["mlflow.note.content"] = description
         self.client.log_batch(
             run_id,
-            params=[Param(_key(key), _value(value)) for key, value in parameters.items()],
+            params=self._new_parameters(run_id, record) if self._sent is None else [],
             tags=[RunTag(_key(key), _value(value)) for key, value in tags.items()],
             synchronous=True,
         )
         if record.dataset and (self._sent is None or self._sent.dataset != record.dataset):
             self.client.log_inputs(run_id, [DatasetInput(_dataset(record.dataset))])
         self.client.update_run(run_id, "RUNNING" if record.ended is None else None, record.name)
+        if digest != state.description:
+            state.description = digest
+            state.write(self._folder)
 
-    def _send_metrics(self, state: Mirrored) -> None:
+    def _new_parameters(self, run_id: str, record: Record) -> list[Param]:
+        """They are write-once, and an earlier release cut long values without a mark."""
+        sent = self.client.get_run(run_id).data.params
+        parameters = {_key(key): _value(value) for key, value in record.parameters.items()}
+        return [Param(key, value) for key, value in parameters.items() if key not in sent]
+
+    def _send_metrics(self, state: Mirrored, record: Record) -> None:
         points, offset = read_points(self._folder, state.journal_offset)
         # A point sent again has the same time, and MLflow keeps only one of identical points.
-        metrics = [Metric(_key(p.key), p.value, p.time_ms, p.step) for p in points]
+        metrics = [Metric(_key(p.key), p.value, p.time_ms, _step(p, record)) for p in points]
         for start in range(0, len(metrics), _MOST_METRICS_A_BATCH):
             batch = metrics[start : start + _MOST_METRICS_A_BATCH]
             self.client.log_batch(str(state.run_id), metrics=batch, synchronous=True)
@@ -122,21 +163,84 @@ class Mirror:
             state.journal_offset = offset
             state.write(self._folder)
 
-    def _conclude(self, state: Mirrored, record: Record) -> None:
-        run_id = str(state.run_id)
-        if (result := Result.read_if_present(self._folder)) and result.run_id != run_id:
+    def _conclude(self, state: Mirrored, record: Record, result: Result | None) -> None:
+        run_id, ended = str(state.run_id), _milliseconds(record.ended or 0)
+        if result and result.run_id != run_id:
             result.model_copy(update={"run_id": run_id}).write(self._folder)
-        for file in sorted(self._folder.iterdir()):
-            is_bookkeeping = file.name in (Record.file_name, Mirrored.file_name)
-            if file.is_file() and file.suffix in _ARTIFACT_SUFFIXES and not is_bookkeeping:
-                self.client.log_artifact(run_id, str(file))
-        if (self._folder / "model").is_dir():
-            from .models import log_model
-
-            log_model(self.client, state, self._folder / "model")
-        self.client.set_terminated(run_id, _STATUS[record.status], _milliseconds(record.ended or 0))
+        if result and record.sweep and (headline := _headline(record, result)):
+            metrics = [Metric(_key(_HEADLINE + name), x, ended, 0) for name, x in headline.items()]
+            self.client.log_batch(run_id, metrics=metrics, synchronous=True)
+        require_trusted_location(self._uri, self.client.get_run(run_id).info.artifact_uri)
+        for file in self._artifacts(record):
+            self.client.log_artifact(run_id, str(file))
+        if (self._folder / MODEL / "MLmodel").exists():
+            self._log_model(state)
+        self.client.set_terminated(run_id, _STATUS[record.status], ended)
         state.ended = record.ended
         state.write(self._folder)
+
+    def _artifacts(self, record: Record) -> Iterator[Path]:
+        names = [
+            file.name
+            for file in sorted(self._folder.iterdir())
+            if file.suffix in _ARTIFACT_SUFFIXES
+            if file.name not in (Record.file_name, Mirrored.file_name)
+        ]
+        if record.script:
+            names.append(f"{SAVED_CODE}/{record.script.name}")
+        for name in names:
+            try:
+                if (file := inside(self._folder, name)).is_file():
+                    yield file
+            except OutwardLinkError as error:
+                self._notify(error.cause)
+
+    def _log_model(self, state: Mirrored) -> None:
+        from .models import log_model
+
+        try:
+            require_no_outward_links(self._folder, MODEL)
+        except OutwardLinkError as error:
+            self._notify(f"{error.cause} So the model is not logged.")
+            return
+        experiment = self.client.get_experiment(str(state.experiment_id))
+        require_trusted_location(self._uri, experiment.artifact_location)
+        log_model(self.client, state, self._folder / MODEL)
+
+
+def run_of(client: MlflowClient, run_id: str, record: Record) -> Run | None:
+    """None too if the id is that of another run, which this folder has no say over."""
+    try:
+        run = client.get_run(run_id)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+    return run if run.data.tags.get(KEY_TAG) == record.key else None
+
+
+def search_run(client: MlflowClient, experiments: list[str], record: Record) -> Run | None:
+    # The key has only letters and digits.
+    found = client.search_runs(experiments, f"tags.`{KEY_TAG}` = '{record.key}'")
+    return found[0] if found else None
+
+
+def _step(point: Point, record: Record) -> int:
+    """The first release's runs keep their steps, or a resume would not give the last value."""
+    return 0 if record.ordinal is not None and point.key.startswith(_SUMMARIES) else point.step
+
+
+def _headline(record: Record, result: Result) -> dict[str, float]:
+    """Of a sweep's job, as the verdict sees it: only a run on its own device has a speed."""
+    if result.status != "finished":
+        return {}
+    metrics, objective = result.metrics, record.objective_among(result.metrics)
+    names = {objective: f"final {objective.replace('/', ' ')}"}
+    if not result.device.fell_back and "device.history" not in record.tags:
+        shared = " on a shared machine" * result.shared_machine
+        speeds = [key for key in _SPEEDS if key in metrics][:1]
+        names |= {key: _SPEEDS[key] + shared for key in speeds}
+    return {name: metrics[key] for key, name in names.items() if key in metrics}
 
 
 def _dataset(described: dict[str, Any]) -> Dataset:
@@ -157,7 +261,8 @@ def _key(name: str) -> str:
 
 
 def _value(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()[:_LONGEST_VALUE]
+    text = text.encode(errors="backslashreplace").decode()
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - len(_CUT)] + _CUT
 
 
 def _milliseconds(seconds: float) -> int:

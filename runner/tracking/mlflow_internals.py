@@ -5,7 +5,11 @@ import sqlite3
 import warnings
 from typing import Any
 
+from mlflow import MlflowClient
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.utils.models import _parse_model_uri, get_model_name_and_version
 from mlflow.store.db.utils import _initialize_tables
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 from sqlalchemy import create_engine
 
 ASSISTANT_API = "/ajax-api/3.0/mlflow/assistant"
@@ -28,6 +32,11 @@ def experiment_tag_values(database: sqlite3.Connection, key: str) -> list[str]:
     return [value for (value,) in database.execute(query, (key,))]
 
 
+def artifact_locations(database: sqlite3.Connection) -> list[str]:
+    query = " UNION ".join(f"SELECT {c} FROM {table}" for table, c in _LOCATION_COLUMNS.items())
+    return [location for (location,) in database.execute(query) if location]
+
+
 def relocate_artifacts(database: sqlite3.Connection, old: str, new: str, tag: str) -> None:
     """Rewrites the locations under `old`, and the experiments' `tag` that names it."""
     for table, column in _LOCATION_COLUMNS.items():
@@ -39,6 +48,28 @@ def relocate_artifacts(database: sqlite3.Connection, old: str, new: str, tag: st
     database.execute(
         "UPDATE experiment_tags SET value = ? WHERE key = ? AND value = ?", (new, tag, old)
     )
+    _artifact_repos_cache.clear()  # this process may have used the old ones
+
+
+def delete_remote_artifacts(client: MlflowClient, location: str) -> None:
+    get_artifact_repository(location, client.tracking_uri).delete_artifacts()  # type: ignore[no-untyped-call]
+
+
+def purge(client: MlflowClient, run_id: str, model_ids: list[str]) -> None:
+    """Does what `mlflow gc` does to deleted runs and models. A server offers no such call."""
+    store = client._tracking_client.store
+    if hasattr(store, "_hard_delete_logged_model"):
+        for model_id in model_ids:
+            store._hard_delete_logged_model(model_id)
+        store._hard_delete_run(run_id)
+
+
+def model_source(client: MlflowClient, uri: str) -> str:
+    """A `models:/` URI's logged model, by its id, or else where its version was registered from."""
+    if model_id := _parse_model_uri(uri).model_id:
+        return f"models:/{model_id}"
+    version = client.get_model_version(*get_model_name_and_version(client, uri))  # type: ignore[no-untyped-call]
+    return f"models:/{version.model_id}" if version.model_id else str(version.source)
 
 
 def connect_server(store: str, artifact_root: str | None) -> None:

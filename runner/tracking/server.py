@@ -9,11 +9,10 @@ from typing import Any
 
 import uvicorn
 
-from ..errors import JobError, TfrigError
-from ..uris import redact, sqlite_path, with_credentials
+from ..errors import JobError
+from ..uris import sqlite_path, with_credentials
 from .mlflow_internals import ASSISTANT_API, connect_server, server_application
-from .reachability import require_reachable
-from .store import artifact_root, open_store
+from .store import artifact_root, explaining, open_store
 
 _POLL_SECONDS = 0.05
 _SECONDS_FOR_OPEN_REQUESTS = 2
@@ -59,18 +58,10 @@ def _without_assistant() -> Callable[..., Any]:
 
 
 def _connect(store: str) -> None:
-    require_reachable(store)
     os.environ.update(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", MLFLOW_ENABLE_AI_GATEWAY="false")
-    try:
+    remedy = "Restore it, or fill another from the runs' folders: tfrig sync RUN tracking.uri=..."
+    with explaining(store, remedy):
         open_store(store)
         database = sqlite_path(store)
         # The root is for experiments that are created in the UI.
         connect_server(with_credentials(store), artifact_root(database) if database else None)
-    except TfrigError:
-        raise
-    except Exception as error:  # MLflow lets its drivers' many kinds of error through
-        reason = redact(" ".join(str(error).split()))[:300]
-        raise JobError(
-            f"MLflow cannot open {store}: {reason}",
-            "Restore it, or fill another from the runs' folders: tfrig sync RUN tracking.uri=...",
-        ) from error

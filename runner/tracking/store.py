@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
@@ -10,11 +11,12 @@ from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage
 from mlflow.exceptions import MlflowException
 
-from ..errors import JobError
-from ..uris import SQLITE, sqlite_path, with_credentials
+from ..errors import JobError, TfrigError
+from ..uris import ARTIFACTS, SQLITE, redact, sqlite_path, with_credentials
 from . import mlflow_internals
+from .reachability import require_reachable
+from .trust import require_trusted
 
-_ARTIFACTS = "mlartifacts"
 _ARTIFACT_ROOT_TAG = "tfrig.artifact_root"
 _opening = threading.Lock()
 
@@ -40,6 +42,20 @@ def open_store(uri: str) -> MlflowClient:
     return client
 
 
+@contextlib.contextmanager
+def explaining(store: str, remedy: str = "") -> Iterator[None]:
+    """For a command that cannot go on without the store."""
+    require_trusted(store)
+    require_reachable(store)
+    try:
+        yield
+    except TfrigError:
+        raise
+    except Exception as error:  # MLflow lets its drivers' many kinds of error through
+        reason = redact(" ".join(str(error).split()))[:300]
+        raise JobError(f"MLflow cannot use {store}: {reason}", remedy) from error
+
+
 def experiment_id(client: MlflowClient, uri: str, name: str) -> tuple[str, str]:
     """The experiment's id and name. A deleted one keeps its name, so its heir gets a number."""
     path = sqlite_path(uri)
@@ -62,7 +78,7 @@ def experiment_id(client: MlflowClient, uri: str, name: str) -> tuple[str, str]:
 
 
 def artifact_root(database: Path) -> str:
-    return database.with_name(_ARTIFACTS).as_uri()
+    return database.with_name(ARTIFACTS).as_uri()
 
 
 def _create_if_absent(path: Path) -> None:
@@ -76,7 +92,7 @@ def _create_if_absent(path: Path) -> None:
         draft = path.with_name(f".{path.name}.draft")
         for leftover in (draft, draft.with_name(f"{draft.name}-journal")):
             leftover.unlink(missing_ok=True)
-        mlflow_internals.create_tables(f"{SQLITE}{draft}")
+        mlflow_internals.create_tables(with_credentials(f"{SQLITE}{draft.as_posix()}"))
         draft.replace(path)
 
 
@@ -90,5 +106,5 @@ def _follow_move(path: Path) -> None:
     with contextlib.closing(sqlite3.connect(path, timeout=20)) as database, database:
         for old in mlflow_internals.experiment_tag_values(database, _ARTIFACT_ROOT_TAG):
             # If the database has moved alone, the old paths still hold.
-            if old != here and path.with_name(_ARTIFACTS).is_dir():
+            if old != here and path.with_name(ARTIFACTS).is_dir():
                 mlflow_internals.relocate_artifacts(database, old, here, _ARTIFACT_ROOT_TAG)

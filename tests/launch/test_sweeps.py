@@ -75,7 +75,7 @@ def test_two_jobs_never_share_one_device_or_one_name(tfrig):
     jobs = tfrig.train("-m", "device=cpu1", "seed=0,1", "sweep.parallel=2", SHORT).jobs
     assert [job.result["shared_machine"] for job in jobs] == [False, False]
     names = [tfrig.client.get_run(job.run_id).info.run_name for job in jobs]
-    assert names == ["regression cpu1 seed=0", "regression cpu1 seed=1"]
+    assert names == ["#0 seed=0 regression cpu1", "#1 seed=1 regression cpu1"]
 
 
 def test_jobs_are_spawned_where_nothing_can_be_forked(tfrig, monkeypatch):

@@ -116,7 +116,7 @@ def test_an_older_store_gets_its_remedy_and_is_left_alone(tfrig):
 def test_a_disk_that_fills_up_leaves_the_last_checkpoint_whole(tfrig):
     run = tfrig.train("model.degree=150", "train.steps=2", "optimizer.learning_rate=1e-9")
     (saved,) = list_checkpoints(run.folder)
-    room = saved.stat().st_size - 1
+    room = saved.stat().st_size - 100  # the figures in its header vary in length
     launcher = tfrig.start(
         *("resume", "latest", "train.steps=4"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),

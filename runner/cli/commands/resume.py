@@ -13,11 +13,13 @@ from ...errors import RequestError
 from ...invocation import command_line, short_path
 from ...launch.lifecycle import cluster_for, refuse_missing_devices, run_alone
 from ...launch.resume import job_to_resume, resume_sweep
+from ...launch.slurm import refuse_login_node
 from ...launch.worker import follow_chief
 from ...runs.folder import lock_run
 from ...runs.index import find_run
 from ...runs.records import Record, Result
-from ..help import RUN_HELP
+from ...runs.results import result_of
+from ..help import HERE_HELP, RUN_HELP
 
 
 def main(arguments: list[str]) -> int:
@@ -26,6 +28,7 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("run", metavar="RUN", help=RUN_HELP)
     parser.add_argument("overrides", nargs="*", help="such as device=cpu or train.steps=2000")
+    parser.add_argument("--here", action="store_true", help=HERE_HELP)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = parser.parse_intermixed_args(arguments)
     folder = find_run(options.run, Path.cwd())
@@ -35,6 +38,8 @@ def main(arguments: list[str]) -> int:
         record = Record.read(folder)
     if record.kind == "evaluation":
         raise RequestError("An evaluation cannot be resumed.", "Run `tfrig evaluate` again.")
+    if not options.here and (options.overrides or record.status != "finished"):
+        refuse_login_node(folder, ["resume", *arguments])
     if record.kind == "sweep":
         return resume_sweep(folder, record, options.overrides, as_json=options.json)
     if (job := job_to_resume(folder, options.overrides)) is not None:
@@ -42,9 +47,10 @@ def main(arguments: list[str]) -> int:
         if (cluster := cluster_for(job.config)) and is_follower:
             return follow_chief(job.config, job.command, cluster)
         return run_alone(replace(job, cluster=cluster), as_json=options.json).exit_code
+    result = result_of(folder) or Result.read(folder)
     if options.json:
-        show_result_json(folder, Result.read(folder))
+        show_result_json(folder, result)
     else:
-        longer = command_line("resume", folder, f"train.steps={2 * Result.read(folder).steps}")
+        longer = command_line("resume", folder, f"train.steps={2 * result.steps}")
         say(f"{short_path(folder)} has finished. To train it for longer: {longer}")
     return 0

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ...console.terminal import keeping_stdout_for_json, say, show_error, show_json, warn
 from ...invocation import short_path
-from ...launch.lifecycle import correct_abandoned_runs
-from ...runs.index import find_run, run_id_of
+from ...launch.lifecycle import correct_abandoned_runs, refresh_sweep
+from ...runs.index import find_run, known_runs, run_id_of
+from ...runs.records import Record
 from ...tracking.backlog import REDIRECT_KEYS, redirect, runs_behind, with_started_jobs
 from ...tracking.live import LiveMirror
 
@@ -24,13 +25,14 @@ def main(arguments: list[str]) -> int:
     sent = {}
     with keeping_stdout_for_json(options.json):
         correct_abandoned_runs()
-        folders = (
-            runs_behind()
-            if options.run is None
-            else with_started_jobs(find_run(options.run, Path.cwd()))
-        )
-        if options.overrides:
-            redirect(folders, options.overrides)
+        chosen = None if options.run is None else find_run(options.run, Path.cwd())
+        if chosen and options.overrides:
+            redirect(with_started_jobs(chosen), options.overrides)
+        runs = {chosen: Record.read(chosen)} if chosen else known_runs(Path.cwd())
+        for folder, record in runs.items():
+            if record.kind == "sweep":
+                refresh_sweep(folder)
+        folders = with_started_jobs(chosen) if chosen else runs_behind()
         for folder in folders:
             if problem := LiveMirror.push_once(folder, warn):
                 show_error(problem)

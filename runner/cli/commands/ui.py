@@ -8,18 +8,21 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...console.terminal import say, warn
+from ...console.terminal import remark, say, warn
 from ...errors import JobError, RequestError
 from ...invocation import command_line, short_path
 from ...jobs.interrupts import catching_interrupts
 from ...launch.lifecycle import correct_abandoned_runs
 from ...runs.index import find_run, latest_run
+from ...tracking.backlog import is_starting
 from ...tracking.links import DEFAULT_PORT, LOOPBACK, View, local_address, server_address, view_of
+from ...tracking.trust import require_trusted
 from ...uris import choose_store, sqlite_path
 
 _LAST_PORT = 65535
 _PORTS_TRIED = 100
 _POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 120
 
 
 def main(arguments: list[str]) -> int:
@@ -34,18 +37,20 @@ def main(arguments: list[str]) -> int:
     if not 0 <= options.port <= _LAST_PORT:
         raise RequestError(f"{options.port} is not a port.", f"Use 1024 to {_LAST_PORT}.")
     chosen = list(dict.fromkeys(find_run(name, Path.cwd()) for name in options.runs)) or _latest()
+    _wait_for_start(chosen)
     view = _view(chosen)
     _require_store(view.store, chosen)
     correct_abandoned_runs()
     view = _view(chosen)  # the correction may have just sent a run
     if view.caveat:
         warn(view.caveat)
+    require_trusted(view.store)
     if view.can_be_served:
         return _serve(view, chosen, options.port)
     if address := server_address(view.store):
         _show_links(address, view, chosen)
     else:
-        say("The runs are in a Databricks workspace. Open its Experiments page.")
+        say(f"The runs are in {view.store}, which has a UI of its own. Open its experiments there.")
     return 0
 
 
@@ -53,6 +58,15 @@ def _latest() -> list[Path]:
     with contextlib.suppress(RequestError):
         return [latest_run(Path.cwd())]
     return []
+
+
+def _wait_for_start(chosen: Sequence[Path]) -> None:
+    """MLflow's page for a run without metrics stays empty until it is reloaded."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    if any(map(is_starting, chosen)):
+        remark("Waiting for the run's first metrics to reach MLflow.")
+        while any(map(is_starting, chosen)) and time.monotonic() < deadline:
+            time.sleep(5 * _POLL_SECONDS)
 
 
 def _view(chosen: Sequence[Path]) -> View:

@@ -10,9 +10,10 @@ from ...config.overrides import split_override
 from ...config.schema import flatten, higher_is_better
 from ...errors import RequestError
 from ...runs.folder import CONFIG, saved_values
-from ...runs.index import run_id_of
+from ...runs.index import run_id_of, sweep_of
 from ...runs.metrics import Point, read_points
 from ...runs.records import DeviceUse, Record, Result
+from ...runs.results import result_of
 from ...runs.trained import SOURCE_FOLDER
 
 LOSS = "eval/loss"
@@ -82,7 +83,7 @@ def read_compared_runs(folders: Sequence[Path]) -> list[ComparedRun]:
 def _read(folder: Path, position: int) -> ComparedRun:
     record = Record.read(folder)
     try:
-        result = Result.read_if_present(folder)
+        result = None if record.status == "running" else result_of(folder)
         config = dict(flatten(saved_values(folder))) if (folder / CONFIG).exists() else {}
         status: str = result.status if result else record.status
         if record.started is None and status in ("waiting", "interrupted"):
@@ -93,15 +94,14 @@ def _read(folder: Path, position: int) -> ComparedRun:
     if source := record.tags.get(SOURCE_FOLDER):  # what tells two evaluations' models apart
         is_job = Path(source).name.isdecimal()
         config["of"] = "/".join(Path(source).parts[-2 if is_job else -1 :])
-    job_number = record.label.partition(" ")[0].removeprefix("#")
     points, batch_size = read_points(folder)[0], config.get("train.batch_size")
     return ComparedRun(
-        number=int(job_number) if job_number.isdecimal() else position,
+        number=position if record.number is None else record.number,
         folder=folder,
         config={key: value for key, value in config.items() if not key.startswith(_BOOKKEEPING)},
         status=status,
         kind=record.kind,
-        sweep=(folder / record.sweep).resolve() if record.sweep else None,
+        sweep=sweep_of(folder, record),
         run_id=run_id_of(folder) or None,
         error=result.error,
         choices=record.choices,

@@ -90,6 +90,7 @@ def test_a_sweep_can_be_mixed_with_evaluations(copy):
     sweep, evaluation = copy.latest, copy.folder / "evaluation"
     shutil.copytree(sweep.jobs[0].folder, evaluation)
     changes = {"kind": "evaluation", "sweep": None, "label": "", "tags": {"source.folder": "a/b"}}
+    changes["store"] = "http://127.0.0.1:1"
     Record.read(evaluation).model_copy(update=changes).write(evaluation)
     finished = copy("compare", evaluation, sweep.folder, "--json")
     assert [row["varied"] for row in finished.json["rows"]][:2] == [
@@ -106,7 +107,7 @@ def test_jobs_without_a_result_or_an_mlflow_id(copy, capsys):
         (sweep / name).unlink()
     waiting = Record.read(sweep / "1").model_copy(update={"status": "waiting", "started": None})
     waiting.write(sweep / "1")
-    (sweep / "2" / "result.json").write_text("{")
+    (sweep / "2" / "config.yaml").write_text("{")
     answer = conclude_sweep(sweep)
     assert [row["status"] for row in answer["rows"]] == ["finished", "not started", "unreadable"]
     assert answer["link"] is None

@@ -1,0 +1,65 @@
+"""What this user has named, as opposed to what a run's folder says, which may be anyone's word."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import platformdirs
+
+from ..errors import RequestError
+from ..uris import SQLITE, choose_store, sqlite_path
+
+_this_process: set[Path] = set()  # for a home folder that cannot be written
+
+
+def remember_store(store: str) -> None:
+    if path := sqlite_path(store):
+        with contextlib.suppress(OSError):  # opening the store will say why
+            path.parent.mkdir(parents=True, exist_ok=True)
+    _remember(_identity(store))
+
+
+def is_users_store(store: str) -> bool:
+    """Whether a new run would go there now, or the user has ever sent one there."""
+    with contextlib.suppress(RequestError):
+        if _identity(store) == _identity(choose_store(None, Path.cwd())):
+            return True
+    return _is_remembered(_identity(store))
+
+
+def remember_environment(variables: Mapping[str, str]) -> None:
+    if variables:
+        _remember(json.dumps(dict(variables), sort_keys=True))
+
+
+def is_users_environment(variables: Mapping[str, str]) -> bool:
+    """A variable such as HTTPS_PROXY or HF_ENDPOINT decides who gets the user's credentials."""
+    return not variables or _is_remembered(json.dumps(dict(variables), sort_keys=True))
+
+
+def _identity(store: str) -> str:
+    if path := sqlite_path(store):
+        return f"{SQLITE}{path.resolve()}"
+    return store.replace("://***@", "://").rstrip("/")
+
+
+def _remember(text: str) -> None:
+    marker = _marker(text)
+    _this_process.add(marker)
+    with contextlib.suppress(OSError):
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+
+
+def _is_remembered(text: str) -> bool:
+    with contextlib.suppress(OSError):
+        return (marker := _marker(text)) in _this_process or marker.exists()
+    return False
+
+
+def _marker(text: str) -> Path:
+    """An empty file each, so that processes need no lock and nothing secret is written."""
+    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+    return platformdirs.user_state_path("tfrig") / "named" / digest

@@ -1,0 +1,100 @@
+"""What the top of a run's page in MLflow says, in Markdown, and the run's colour there."""
+
+import colorsys
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..errors import RequestError
+from ..runs.files import inside
+from ..runs.index import Mirrored
+from ..runs.records import DeviceUse, Record, Result
+from .links import charts_page, run_page
+
+_COMPARISON = "comparison.json"
+_MARKUP = re.compile(r"[\\`*\[\]~|]|(?<![^\W_])_|_(?![^\W_])|(?<!\w)@|^[#>+-]", re.MULTILINE)
+_GOLDEN_SHARE = 0.381966  # of the circle of hues: no two of a few runs come close
+
+
+def describe(folder: Path, record: Record, result: Result | None, state: Mirrored) -> str:
+    if record.kind == "sweep":
+        paragraphs = list(_of_sweep(folder, record, state))
+    else:
+        paragraphs = list(_of_job(record, result))
+    if record.note:
+        paragraphs.insert(1, f"**Note:** {_text(record.note)}")
+    return "\n\n".join(paragraphs)
+
+
+def colour_of(ordinal: int) -> str:
+    hue, lightness = (0.58 + ordinal * _GOLDEN_SHARE) % 1, (0.42, 0.56, 0.32)[ordinal // 5 % 3]
+    return "#" + "".join(f"{round(255 * x):02x}" for x in colorsys.hls_to_rgb(hue, lightness, 0.7))
+
+
+def _of_job(record: Record, result: Result | None) -> Iterator[str]:
+    use = result.device if result else record.device
+    if result is None:
+        yield f"**Running**{_where(use)}."
+    else:
+        steps = f" at step {result.steps:,}" if result.steps else ""
+        yield f"**{result.status.capitalize()}**{steps}{_where(use)}."
+    if use.fell_back:
+        asked = ", ".join(use.requested)
+        yield f"**Fell back, so this is no result for {_text(asked)}.** {_text(use.cause or '')}"
+    if history := record.tags.get("device.history"):
+        yield f"**Changed device when resumed:** {_text(history)}."
+    if result and result.error:
+        yield f"**Why:** {_text(result.error)}"
+    for warning in result.warnings if result else []:
+        if not (use.cause and use.cause in warning):
+            yield f"**Warning:** {_text(warning)}"
+
+
+def _where(use: DeviceUse) -> str:
+    return f" on {_text(', '.join(use.actual))}" if use.actual else ""
+
+
+def _of_sweep(folder: Path, record: Record, state: Mirrored) -> Iterator[str]:
+    experiment, run_id = str(state.experiment_id), str(state.run_id)
+    links = [f"[Charts of all jobs]({_here(charts_page(experiment, run_id))})"]
+    comparison = _read_comparison(folder) if record.ended else None
+    if comparison:
+        report = run_page(experiment, run_id, "/artifacts/comparison.html")
+        links.append(f"[Table and report]({_here(report)})")
+    yield f"**{record.status.capitalize()}.** {' · '.join(links)}"
+    if comparison:
+        pages = {str(run["number"]): _page_of(folder, run) for run in comparison["runs"]}
+
+        def linked(found: re.Match[str]) -> str:
+            page = pages.get(found[1])
+            return f"[#{found[1]}]({_here(page)})" if page else found[0]
+
+        lines = (re.sub(r"\\?#(\d+)", linked, _text(x["text"])) for x in comparison["verdict"])
+        yield "\n".join(f"- {line}" for line in lines)
+
+
+def _read_comparison(folder: Path) -> Any:
+    with contextlib.suppress(OSError, ValueError):
+        return json.loads(inside(folder, _COMPARISON).read_bytes())
+    return None
+
+
+def _page_of(sweep: Path, run: dict[str, Any]) -> str | None:
+    """From the job's own folder, since it may have reached MLflow after the verdict was made."""
+    job = Path(run["folder"])
+    with contextlib.suppress(RequestError):
+        state = Mirrored.read(job if job.is_relative_to(sweep) else sweep / job.name)
+        return state.run_id and run_page(str(state.experiment_id), state.run_id)
+    return None
+
+
+def _here(page: str) -> str:
+    return page.removeprefix("/")  # a server may be mounted under any path
+
+
+def _text(text: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", text.replace("&", "&amp;").replace("<", "&lt;"))
+    return "<br>".join(line.strip() for line in escaped.splitlines())
