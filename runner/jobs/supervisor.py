@@ -1,10 +1,12 @@
 """Sees one job through. Its final status is set here, so a killed job cannot look finished."""
 
 import contextlib
+import functools
 import re
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..devices.absence import fallback_warning, refusal
 from ..errors import TfrigError
@@ -16,6 +18,7 @@ from ..runs.records import DeviceUse, Record, Result, Segment
 from ..runs.results import result_of
 from ..tracking.live import LiveMirror
 from ..uris import redact
+from .batch_size.trials import choose_batch_size
 from .endings import end_run, explain_death
 from .interrupts import Interrupts
 from .job import Job, Observer
@@ -108,6 +111,15 @@ class Supervisor:
         self._log_offset = log.stat().st_size
         self._metrics_log = MetricsLog(self._folder)
         environment = {**self._job.environment, **self._request.layout.environment}
+        if self._job.trains and self._request.config.train.batch_size == "auto":
+            on_message = functools.partial(self._observer.heard, self._job)
+            config = choose_batch_size(self._request, environment, on_message, self._interrupts)
+            if config is None:
+                return Outcome("interrupted")
+            save_config(self._folder, config)  # so that a resume keeps it
+            self._record.tags["tfrig.batch_size"] = str(config.train.batch_size)
+            self._job = replace(self._job, config=config)
+            self._request = replace(self._request, config=config)
         process = JobProcess(self._job.target, self._request, log, environment)
         self._pid = process.pid
         try:
