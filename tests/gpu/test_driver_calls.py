@@ -164,3 +164,12 @@ def test_an_automatic_batch_size_fills_the_gpu_and_is_kept(tfrig, simulation):
     assert "chose" not in tfrig("resume", "latest", "train.steps=3").stdout
     too_many = f"train.batch_size={2 * size}"
     assert "Out of memory" in tfrig(*TINY, *capped, too_many, "train.steps=2", expect=1).stderr
+
+
+@pytest.mark.usefixtures("large")
+@pytest.mark.parametrize("growth", [False, True])
+def test_a_cap_holds_that_is_no_whole_number_of_pages(tfrig, simulation, growth):
+    cap = ("session.per_process_gpu_memory_fraction=0.00105", f"session.allow_growth={growth}")
+    hungry = ("data.image_size=256", "train.batch_size=32", "train.steps=1", "device=gpu0")
+    assert "Out of memory" in tfrig(*TINY, *hungry, *cap, expect=1).stderr
+    assert 0 < allocated_mib(simulation.calls())[0] <= 16  # of 17.2

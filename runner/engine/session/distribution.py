@@ -11,6 +11,7 @@ from ...errors import JobError, RequestError
 from ...jobs.messages import Activity, JobRequest, Outcome, Send
 from .collectives import Collectives
 from .heartbeat import await_workers, watch_workers
+from .memory_cap import apply_memory_cap
 from .replicas import MirroredReplicas, Replicas
 
 _JOB = "worker"
@@ -30,6 +31,7 @@ def distribute(request: JobRequest, proto: Any, send: Send) -> Distribution:
     with graph.as_default():
         # First of all. A GPU keeps the memory options of whatever initialises it, and a strategy
         # or an eager op would do so with the defaults.
+        apply_memory_cap(proto, layout)
         session = tf.compat.v1.Session(config=proto)
         if request.cluster is not None:
             session.close()
