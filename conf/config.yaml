@@ -63,7 +63,7 @@ sweep:
 
 tracking:
   uri: null  # null: MLFLOW_TRACKING_URI, or else SQLite in outputs/mlflow.db
-  experiment: tfrig  # the MLflow experiment's name
+  experiment: null  # its name; null: MLFLOW_EXPERIMENT_NAME or MLFLOW_EXPERIMENT_ID, or else tfrig
   log_model: false  # true: also log the trained model, for `mlflow models serve`
   name: null  # of the run or sweep, in MLflow and wherever a command takes a RUN
   tags: {}  # your own, such as tracking.tags.owner=ann

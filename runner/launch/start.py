@@ -14,9 +14,7 @@ from ..config.schema import Config
 from ..console.terminal import warn
 from ..errors import JobError
 from ..jobs.process import warm_up
-from ..runs.folder import create_run, hide_credentials, require_unused, store_from
-from ..runs.records import Record
-from ..uris import choose_store, redact
+from ..runs.folder import create_sweep, hide_credentials, require_unused
 from .hydra_task import HydraTask
 from .lifecycle import cluster_for, refuse_missing_devices, run_alone, running_sweep
 from .pool_launcher import SweepStoppedError, prepare_job, register_pool_launcher
@@ -98,18 +96,13 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
 
 
 def _create_sweep(request: Request, first_job: Config) -> Path:
-    hydra, cwd = request.composed.hydra, Path.cwd()
-    folder = Path(hydra.sweep.dir).resolve()
-    require_unused(folder)
-    overrides = [redact(each) for each in hydra.overrides.task]
-    record = Record(
-        kind="sweep",
-        name=f"sweep {' '.join(sorted(request.varied_keys))}".strip(),
-        overrides=overrides,
-        store=store_from(folder, choose_store(first_job.tracking.uri, cwd)),
-        experiment=first_job.tracking.experiment,
-        parameters={"overrides": " ".join(overrides)},
+    folder = Path(request.composed.hydra.sweep.dir).resolve()
+    create_sweep(
+        folder,
+        first_job,
+        overrides=request.composed.hydra.overrides.task,
+        varied_keys=request.varied_keys,
         planned_jobs=len(request.jobs()) if is_grid(request.composed) else None,
+        cwd=Path.cwd(),
     )
-    create_run(folder, record, cwd)
     return folder
