@@ -54,7 +54,7 @@ class CsvFile(DataSource):
             Split(inputs_of(table, validation.inputs, spec), validation.targets),
             fingerprint=table.fingerprint,
             notices=table.notices + ([] if trained else _describe_features(table)),
-            warnings=table.warnings + unseen,
+            warnings=table.warnings + unseen + ([] if trained else _copies_of_target(table)),
         )
 
 
@@ -68,3 +68,16 @@ def _describe_features(table: Table) -> list[str]:
         ],
     }
     return [f"{heading}: {list_names(names)}." for heading, names in lists.items() if names]
+
+
+def _copies_of_target(table: Table) -> list[str]:
+    """Such as `alive` beside `survived`: the same classes under other names."""
+    assert table.target is not None
+    assert table.targets is not None
+    classes = len(table.target.levels)
+    return [
+        f"{column.name} is the target under another name, so the scores will mean nothing. "
+        "List the other columns in data.features."
+        for column, codes in zip(table.columns, table.features.T, strict=True)
+        if 0 < classes == len(column.levels) == len(np.unique(codes * classes + table.targets))
+    ]

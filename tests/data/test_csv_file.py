@@ -123,3 +123,8 @@ def test_every_row_to_predict_for_is_kept(load, tmp_path):
     (path := tmp_path / "new.csv").write_text("c,a,b\n" + rows)
     table = read_table(path, target=None, features=None, missing="fill", trained_on=spec)
     assert (table.row_numbers.tolist(), table.warnings) == ([2, 3, 4, 5, 6, 7], [])
+
+
+def test_a_feature_that_repeats_the_target_draws_a_warning(load):
+    data = load("alive,sex,y\nno,m,0\nyes,m,1\nyes,f,1\nno,f,0\n", features=ALL, task="auto")
+    assert [text.split()[:3] for text in data.warnings] == [["alive", "is", "the"]]

@@ -17,10 +17,12 @@ _CURRENCY = (
     r"|NOK|DKK|PLN|CZK|HUF|RUB|BRL|MXN|ZAR|AED|(?:kr|Rs|Rp|Fr)\.?"
 )
 
+INVISIBLE = str.maketrans("", "", "\0\x1a\u200b\u200e\u200f\ufeff")
 # NFKC would do much of this, but it also turns 10² into 102.
 _PLAIN_FORMS = {
+    **INVISIBLE,
     **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},  # full-width ASCII
-    **str.maketrans("−–’\xa0\u202f\u2009￥", "--'   ¥", "\0\x1a\u200b\u200e\u200f\ufeff"),
+    **str.maketrans("−–’\xa0\u202f\u2009￥", "--'   ¥"),
 }
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<currency>{_CURRENCY}|) ?(?P<late_sign>-?)"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ...errors import RequestError, suggest
 from ...phrases import first_few
-from .cells import as_shown, is_missing, parse_number
+from .cells import INVISIBLE, as_shown, is_missing, parse_number
 
 # The header is looked for among this many rows that are not empty.
 HEAD_ROWS = 200
@@ -18,7 +18,7 @@ Rows = Sequence[Sequence[str]]
 
 
 def tidy_name(cell: str) -> str:
-    return as_shown(" ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").split()))
+    return as_shown(" ".join(unicodedata.normalize("NFC", cell).translate(INVISIBLE).split()))
 
 
 def name_key(name: str) -> str:

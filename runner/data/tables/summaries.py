@@ -111,8 +111,9 @@ def _labelled_summaries(column: Texts, values: Values) -> tuple[Mask, Mask]:
         else:
             group = cell
     proven, suspected = np.zeros((2, len(cells)), bool)
-    suspected[[n for n in candidates if cells[n] in total_words]] = True
-    suspected[[n for n in candidates if cells[n] in words and counts[cells[n]] == 1]] = True
+    # Max and SD are also a man and a state.
+    lone = {x for x in words if counts[x] == 1 and not re.fullmatch(r"[A-Za-z]{2,3}", short[x])}
+    suspected[[n for n in candidates if cells[n] in total_words or cells[n] in lone]] = True
     verdicts = defaultdict(list)
     for index, is_proven in _examine(values, candidates, suspected):
         verdicts[cells[index]].append(is_proven)
@@ -173,12 +174,21 @@ def _closing_statistics(values: Values) -> list[int]:
     low, high = np.nanmin(values[:start], axis=0), np.nanmax(values[:start], axis=0)
     for index in range(start, len(values)):
         row, filled = values[index], ~np.isnan(values[index])
-        matches = np.abs(row - np.array([total, total / count, low, high])) <= 1e-3 * (high - low)
-        if np.count_nonzero(varied & filled) > 1 and matches[:, filled].all(axis=1).any():
+        found = np.array([total, total / count, low, high])
+        matches = _is_near(row, found, high - low)
+        # An extreme that repeats an observation is most likely one too.
+        if np.count_nonzero(varied & filled) > 1 and (
+            matches[:2].any()
+            or (matches.any() and not _is_near(row, values[:index], high - low).any())
+        ):
             return list(range(index, len(values)))
         total, count = total + np.nan_to_num(row), count + filled
         low, high = np.fmin(low, row), np.fmax(high, row)
     return []
+
+
+def _is_near(row: Values, others: Values, spans: Values) -> Mask:
+    return np.asarray(((np.abs(row - others) <= 1e-3 * spans) | np.isnan(row)).all(axis=1))
 
 
 def _quote(row: list[str]) -> str:

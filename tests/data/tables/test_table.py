@@ -211,9 +211,17 @@ def test_totals_never_pass_silently(read, rows, kept, warning):
     assert warning in table.warnings[0]
 
 
-def test_a_recurring_word_is_no_summary(read):
-    table = read("grade,x,y\nAverage,1,2\nGood,2,5\nAverage,4,1\n")
-    assert (len(table.targets), table.warnings) == (3, [])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Average,1,2 Good,2,5 Average,4,1",
+        "NY,1,2 SD,2,5 TX,4,1",
+        "a,1,2 b,2,4 c,3,6 d,5,10 e,8,16 f,9,18 g,9,18",
+    ],
+)
+def test_an_observation_is_no_summary(read, rows):
+    table = read("name,x,y\n" + rows.replace(" ", "\n"))
+    assert (len(table.targets), table.warnings) == (len(rows.split()), [])
 
 
 @pytest.mark.parametrize(
