@@ -9,6 +9,7 @@ import numpy as np
 from ..config.builtin_options import Augment
 from ..contract import Array, Data, DataSource, LoadContext, Split
 from ..errors import RequestError
+from ..phrases import first_few
 from .holdout import fingerprint_of
 from .images.prepare import image_spec, preparing
 from .images.splitting import Example, split_examples
@@ -147,7 +148,7 @@ def _check_training_classes(train: Array, names: Mapping[int, str]) -> list[str]
             "Training needs two classes: check the labels that the converter wrote.",
         )
     empty = [name for label, name in names.items() if label not in used]
-    text = f"Classes that are empty in training cannot be learnt: {name_few(empty)}."
+    text = f"Classes that are empty in training cannot be learnt: {first_few(empty, 20)}."
     return [text] if empty else []
 
 

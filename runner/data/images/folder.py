@@ -80,7 +80,7 @@ def read_image_folder(
         for side in labelled
     )
     own_split = [f"The validation split is {found.validation_source}."] if found.validation else []
-    notices = found.notices + own_split + _left_out_notices(root, labelled, problems)
+    notices = found.notices + own_split + _left_out_notices(root, labelled, problems, found.tables)
     fingerprint = _fingerprint(train, validation)
     if not validation and validation_fraction > 0:
         train, validation = split_examples(train, validation_fraction)
@@ -173,10 +173,11 @@ def _damage_error(root: Folder, problems: dict[str, str], *, can_skip: bool) -> 
 
 
 def _left_out_notices(
-    root: Folder, labelled: list[dict[str, str]], problems: dict[str, str]
+    root: Folder, labelled: list[dict[str, str]], problems: dict[str, str], tables: Sequence[Path]
 ) -> list[str]:
     unused = [file for file in root.all_images() if not any(file in side for side in labelled)]
-    others = [file for folder in root.walk() for file in folder.other_files]
+    read = set(map(str, tables))
+    others = [file for folder in root.walk() for file in folder.other_files if file not in read]
     groups = [
         (f"Skipped {counted(len(problems), 'empty or damaged file')}", list(problems)),
         (f"Ignored {counted(len(unused), 'image')} without a class, or of another split", unused),

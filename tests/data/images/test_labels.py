@@ -9,10 +9,13 @@ import shlex
 import pytest
 from PIL import Image
 
+from tests.harness import config_of
+from tfrig.config.saved import apply_overrides
 from tfrig.contract import DataSpec, LoadContext
 from tfrig.data.class_counts import describe_classes
 from tfrig.data.image_folder import ImageFolder
 from tfrig.errors import RequestError
+from tfrig.launch.request import read_request
 
 CLASSES = ("fox", "snowy_owl")
 TEN = [(n, CLASSES[n % 2]) for n in range(1, 11)]
@@ -114,6 +117,7 @@ def test_a_name_without_a_class_is_refused(data):
         ("p{n}.jpg", "image_id,label", "p{n}.jpg,{label}"),
         ("a{n}f.png", "id_code,diagnosis", "a{n}f,{label}"),
         ("{n}.png", "id,label", "{n},{label}"),  # CIFAR-10 on Kaggle: test/ has the same names
+        ("{n}.png", "id,label", "{n}.0,{label}\xa0\0"),
         ("00{n}.png", "Photos of 2024\n\nlabel;id", "{label};{n}"),
         ("p {n}.JPG", None, "p {n}.jpg\t{label}"),
         ("p{n}.jpg", ",file,width,Class", "{n},D:\\old\\p{n}.jpg,{odd}, {label} "),
@@ -172,7 +176,10 @@ def test_what_a_table_lacks_or_repeats_is_said(data):
         "t.csv lists 1 image that the data lacks: p0.jpg.",
         "Images without a label are left out: row 3 of t.csv.",
     ]
-    assert any(x.startswith("Ignored 2 images without a class") for x in loaded.notices)
+    assert loaded.notices == [
+        "The classes are from column label of t.csv.",
+        "Ignored 2 images without a class, or of another split: p1.jpg, p10.jpg.",
+    ]
     table.write_text(table.read_text() + "\np2.jpg,snowy_owl")
     assert "makes p2.jpg snowy_owl, and an earlier row fox" in data.refusal(labels=str(table))
 
@@ -201,6 +208,7 @@ def test_a_table_takes_an_encoding(data):
         "JPEGImages SegmentationClass",
         "HAM_images_part_1 HAM_images_part_2",
         "train/fox train/owl extra",
+        "seg_train/fox seg_train/owl seg_pred",
         "fox test",
     ],
 )
@@ -239,3 +247,16 @@ def test_the_classes_are_counted(data):
     assert describe_classes(loaded, is_training=True) == (
         "2 classes (training + validation examples): fox (2 + 1), snowy_owl (3 + 1)."
     )
+
+
+def test_the_key_finds_its_table_and_an_older_run_keeps_its_folders(data):
+    data.images("p{n}.jpg").table("t.csv", None, "p{n}.jpg,{label}")
+    typed = ["data=image_folder", f"data.path={data.root}"]
+    table = str(data.root / "t.csv")
+    for value, meant in (("t.csv", table), (f"[t.csv,{table}]", [table] * 2), ("names", "names")):
+        assert config_of(*typed, f"data.labels={value}").data["labels"] == meant
+    _, (mistake,) = read_request([*typed, "data.labels=name"]).checked_jobs()
+    assert "no file name in data.path" in mistake.cause
+    saved = config_of(*typed).model_dump()
+    assert saved["data"].pop("labels") is None
+    assert apply_overrides(saved, [])[0].data["labels"] == "folders"

@@ -1,6 +1,7 @@
 """Finds the image that a table's cell means: by name or path, with or without its suffix."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +15,7 @@ class ImageLookup:
         self._by_name: dict[str, list[str]] = defaultdict(list)
         self._by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
         for image in images:
-            *_, folder, name = _parts(image)
+            *_, folder, name = _parts(readable_name(image))
             self._by_name[_key(name)].append(image)
             self._by_folder[folder.casefold(), _key(name)].append(image)
 
@@ -44,7 +45,7 @@ def _closest(parts: list[str], images: list[str] | None) -> str | None:
         return images[0] if images else None
 
     def likeness(image: str) -> tuple[int, bool, bool]:
-        *folders, name = _parts(image)
+        *folders, name = _parts(readable_name(image))
         shared = sum(a == b for a, b in zip(folders[::-1], parts[-2::-1], strict=False))
         return shared, name == parts[-1], _stem(name) == _stem(parts[-1])
 
@@ -58,7 +59,7 @@ def _closest(parts: list[str], images: list[str] | None) -> str | None:
 
 
 def _parts(path: str) -> list[str]:
-    return [x for x in re.split(r"[/\\]+", readable_name(path).strip()) if x != "."] or [""]
+    return [x for x in re.split(r"[/\\]+", path.strip()) if x != "."] or [""]
 
 
 def _stem(name: str) -> str:
@@ -67,5 +68,12 @@ def _stem(name: str) -> str:
 
 def _key(name: str) -> str:
     """Windows ignores case, and a spreadsheet drops the zeros that a number starts with."""
-    stem = _stem(name).casefold()
+    stem = plain_text(_stem(name)).casefold()
     return (stem.lstrip("0") or "0") if stem.isdigit() else stem
+
+
+def plain_text(cell: str) -> str:
+    """Without what nobody sees or means: odd spaces, NULs, and the `.0` that pandas adds."""
+    text = " ".join(re.sub("[\x00\u200b\ufeff]", "", cell).split())
+    whole = re.fullmatch(r"(-?\d+)(?:\.0+)?", text)
+    return unicodedata.normalize("NFKC", whole[1]) if whole else text

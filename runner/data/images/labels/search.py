@@ -59,9 +59,11 @@ def find_labels(
 
 
 def _is_doubtful(folder: Folder) -> bool:
-    """Beside one other folder, `train` is no class if it has classes in it."""
-    if folder.name.casefold() != "train":
-        return is_unlikely_class(folder.name)
+    """`train` and `seg_train` may be classes, but not if they have classes in them."""
+    if is_unlikely_class(folder.name):
+        return True
+    if split_named(folder.name) is None:
+        return False
     try:
         from_names(folder, ())
     except RequestError:

@@ -24,6 +24,7 @@ class Labelling:
     empty_classes: set[str] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    tables: Sequence[Path] = ()
 
     @property
     def classes(self) -> list[str]:
@@ -71,6 +72,7 @@ def from_tables(
             f"{paths[0].name} labels no image of the training or validation folder.",
             "Set data.path to the one folder that the table is about.",
         )
+    labelling.tables = paths
     labelling.notices[:0] = [text for table in tables.values() for text in table.notices]
     labelling.warnings[:0] = [text for table in tables.values() for text in table.warnings]
     return labelling

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ....errors import RequestError
@@ -14,7 +15,7 @@ from ...tables.header import find_column, tidy_name
 from ...tables.sheet import describe_rows
 from ..folder_names import SplitName, split_named
 from ..listing import IMAGE_SUFFIXES
-from .lookup import ImageLookup
+from .lookup import ImageLookup, plain_text
 
 _LABEL_HEADING = re.compile(
     r"(?:label|class|category|target)(?:e?s)?(?:[ _-]?(?:name|id))?|标签|类别|分类", re.IGNORECASE
@@ -46,7 +47,7 @@ class _Column:
     name: str  # its number, where it has no heading
     cells: list[str]
 
-    @property
+    @cached_property
     def values(self) -> set[str]:
         return {cell for cell in self.cells if cell.casefold() not in _NO_LABEL}
 
@@ -81,8 +82,7 @@ def _read(
     table.notices.append(f"The classes are from column {labels.name} of {path.name}.")
     absent, unlabelled = [], []
     for row, image in enumerate(lookup.find(files.cells)):
-        # A column with gaps leaves pandas as 1.0, 2.0.
-        label = re.sub(r"^(-?\d+)\.0$", r"\1", labels.cells[row])
+        label = labels.cells[row]
         if image is None:
             absent.append(files.cells[row] or f"row {numbers[row]}")
         elif label.casefold() in _NO_LABEL:
@@ -151,7 +151,7 @@ def _require_width(body: Sequence[tuple[int, list[str]]], width: int) -> None:
 
 
 def _cell(cells: list[str], place: int) -> str:
-    return unicodedata.normalize("NFC", cells[place]).strip() if place < len(cells) else ""
+    return plain_text(unicodedata.normalize("NFC", cells[place])) if place < len(cells) else ""
 
 
 def _named(columns: list[_Column], name: str) -> _Column:
