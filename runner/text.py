@@ -62,12 +62,17 @@ def decode_text(data: bytes, encoding: str | None = None, choices: Sequence[str]
 
 def encodings_with(words: Sequence[str], data: bytes) -> list[str]:
     """The encodings in which the start of `data` has the most of these words, in any case."""
-    keys, head = [_fold(word) for word in words], data[:_SEARCHED_BYTES]
+    keys, head = [_fold(word) for word in words if not word.isascii()], data[:_SEARCHED_BYTES]
+    # Read as UTF-16, any text has words by chance.
     found = {
-        name: sum(map(_fold(head.decode(name, "replace")).__contains__, keys))
+        name: sum(key in text for key in keys)
         for name in COMMON + _OTHERS
+        if keys and name not in _MARKED + _UNMARKED
+        for text in [_fold(head.decode(name, "replace"))]
     }
-    best = [name for name, count in found.items() if count == max(found.values())]
+    if not (most := max(found.values(), default=0)):
+        return list(COMMON)
+    best = [name for name, count in found.items() if count == most]
     return [name for name in best if name in COMMON] or best
 
 

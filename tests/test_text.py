@@ -42,6 +42,11 @@ def test_a_few_words_are_not_taken_for_utf_16(encoding):
     assert decode_text("猫\n狗\n玫瑰".encode("gbk")).content == "猫\n狗\n玫瑰"
 
 
+def test_a_word_that_is_absent_narrows_nothing():
+    data = b"# comment line\n# another, one\n73,80,75,152\n93,88,93,185\n89,91,90,180\n"
+    assert decode_text(data, choices=encodings_with(["4", "价"], data)).content == data.decode()
+
+
 def test_a_named_encoding_yields_only_to_a_byte_order_mark():
     assert decode_text("é".encode(), "latin-1") == ("Ã©", "latin-1", False)
     assert decode_text("é".encode("utf-8-sig"), "latin-1").content == "é"

@@ -1,5 +1,6 @@
 """Which row names the columns, and which column a name means."""
 
+import itertools
 import re
 import statistics
 import unicodedata
@@ -53,6 +54,7 @@ def find_header(rows: Rows, wanted: Sequence[str]) -> int | None:
         if any(not parse_number(row[place]) for place in named) or (
             width > data_width and (fits or expects_names) and _reads_as_names(row, named, below)
         ):
+            named = [place for place in named if not _is_column_number(row[place], row)]
             # The row between may hold units. A name over no number may be a title or a value.
             heads_numbers = any(parse_number(c) or is_missing(c) for c in _under(named, below[:2]))
             filled = sum(not is_missing(cell) for cell in row)
@@ -88,10 +90,15 @@ def _reads_as_names(row: Sequence[str], named: list[int], below: Rows) -> bool:
     counting = [str(count) for count in range(len(cells) + 1)]
     if cells in (counting[:-1], counting[1:]) and len(cells) > 2:  # as pandas names columns
         return True
-    if named:  # a year, say, unless it can be meant as a column's number
-        columns = {str(place + 1) for place in range(len(row))}
-        return bool(new_words) or any(row[place].strip() not in columns for place in named)
+    if not all(_is_column_number(row[place], row) for place in named):  # a year, say
+        return True
+    if named and new_words and len(cells) > 1 and all(map(str.isdecimal, cells)):  # day,1,2,5
+        return all(int(one) < int(other) for one, other in itertools.pairwise(cells))
     return sum(map(bool, map(parse_number, _under(words, below[:1])))) >= len(numbers)
+
+
+def _is_column_number(cell: str, row: Sequence[str]) -> bool:
+    return cell.strip().isdecimal() and 0 < float(cell) <= len(row)
 
 
 def _under(places: Sequence[int], rows: Rows) -> Iterator[str]:
@@ -120,6 +127,8 @@ def find_column(name: str, names: Sequence[str]) -> int:
     if not places:
         known = [other for other in names if other]
         remedy = suggest(name, known)
+        if key.isdecimal():
+            remedy = "Give a name. If those are no names, replace them with data.columns=[a,b,y]."
         raise RequestError(
             f"There is no column {name!r}. The columns are: {list_names(known)}.",
             "" if remedy.startswith("Choose") else remedy,

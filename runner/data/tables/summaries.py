@@ -31,6 +31,7 @@ _SUMMARY = re.compile(
 _TOTAL = re.compile(
     rf"^(?:{_TOTALS})\b|\b(?:{_TOTALS}) ?[:.]?$|(?:{_CHINESE_TOTALS}):?$", re.IGNORECASE
 )
+_OF_GROUP = re.compile(rf"(.+?) ?(?:{_STATISTICS})", re.IGNORECASE)
 _LONGEST_LABEL = 60
 _MAX_NOTE_ROWS = 50
 _MOST_EXAMINED = 2000
@@ -78,6 +79,7 @@ def find_totals(sheet: Sheet, text_columns: list[int], values: Values) -> Mask:
             proven, suspected = _labelled_summaries(sheet.columns[place], values)
             totals |= proven
             doubtful |= suspected
+            doubtful[_blank_subtotals(sheet.columns[place], values)] = True
         rest = np.flatnonzero(~totals)
         if len(rest) > 3 and values.size:
             totals[rest[-1]], suspects = _unlabelled_summaries(values[rest])
@@ -103,6 +105,8 @@ def _labelled_summaries(column: Texts, values: Values) -> tuple[Mask, Mask]:
     short = {cell: normalize_cell(cell) for cell in counts if len(cell) <= _LONGEST_LABEL}
     total_words = {cell for cell, text in short.items() if _TOTAL.search(text)}
     words = total_words | {cell for cell, text in short.items() if _SUMMARY.fullmatch(text)}
+    of_groups = {cell: _OF_GROUP.fullmatch(text) for cell, text in short.items()}
+    words |= {cell for cell, match in of_groups.items() if match and match[1] in counts}
     candidates, group = [], ""
     for index, cell in enumerate(cells):
         # In any language, a group's summary has the group's name and a word more.
@@ -124,6 +128,19 @@ def _labelled_summaries(column: Texts, values: Values) -> tuple[Mask, Mask]:
     return proven, suspected
 
 
+def _blank_subtotals(column: Texts, values: Values) -> NDArray[np.intp]:
+    """The rows without a label that sum the block above them, if most such rows do."""
+    blank = np.flatnonzero(column == "")
+    starts, above = np.append(0, blank + 1)[:-1], np.zeros((len(values) + 1, values.shape[1]))
+    if not 0 < 3 * len(blank) <= len(column):
+        return blank[:0]
+    np.nancumsum(values, axis=0, out=above[1:])
+    sums = above[blank] - above[starts]
+    matches = np.isclose(values[blank], sums, rtol=1e-3, atol=0) & (sums != 0)
+    found = blank[(matches.sum(axis=1) >= max(2, values.shape[1] / 2)) & (blank - starts > 1)]
+    return found if 2 * len(found) > len(blank) else blank[:0]
+
+
 def _examine(values: Values, rows: list[int], is_suspected: Mask) -> list[tuple[int, bool]]:
     """Whether each of these rows is a statistic of the block above it, or of all other rows."""
     if not rows or not values.size:
@@ -138,7 +155,10 @@ def _examine(values: Values, rows: list[int], is_suspected: Mask) -> list[tuple[
         matches = np.isclose(row, found, rtol=5e-3, atol=0)  # a file has the digits that showed
         filled = np.count_nonzero(~np.isnan(row))
         # One column can match by chance, and a spreadsheet need not sum them all.
-        enough = min(len(row), max(2, filled / 2 if is_suspected[index] else filled))
+        if is_suspected[index]:
+            enough = min(max(1, filled), max(2, filled / 2))
+        else:
+            enough = max(min(2, len(row)), filled)
         verdicts.append((index, bool((matches & (found != 0)).sum(axis=1).max() >= enough)))
     return verdicts
 

@@ -122,12 +122,19 @@ def test_an_accountant_s_dash_is_zero(read):
         ("y,a,b\n94,40,3\n183,77,8\n", {"columns": ["a", "b", "y"]}),
         ("0,1,2\n40,3,94\n77,8,183\n", {"target": "2"}),
         ("2019,2020,2021\n40,3,94\n77,8,183\n", {"target": "2021"}),
-        ("land,2,4,3\nA,40,3,94\nB,77,8,183\n", {"target": "3"}),
+        ("land,1,2,4\nA,40,3,94\nB,77,8,183\n", {"target": "4"}),
+        ('40 3 94\t"ford pinto"\n77 8 183\t"buick 320"\n', {"target": "3"}),
+        ("# a comment\n# another, one\n40,3,94\n77,8,183\n", {"target": "3"}),
     ],
 )
 def test_a_row_of_numbers_is_data_unless_it_is_shown_to_be_a_header(read, text, options):
     table = read(text, **options)
     assert (table.features.tolist(), table.targets.tolist()) == ([[40, 3], [77, 8]], [94, 183])
+
+
+def test_a_number_chooses_no_column_under_a_header(read):
+    with pytest.raises(RequestError, match=r"(?s)The columns are: id, x, y.*Give a name"):
+        read("id,x,y\n1,2,3\n2,5,6\n", target="3")
 
 
 def test_given_names_must_be_as_many_as_the_columns(read):
@@ -201,6 +208,9 @@ def test_a_single_column_serves_for_prediction(read, text):
         ("合计,7,17 a,1,3 b,2,5 c,4,9", 3, "Skipped row 2"),
         ("World,7,17 a,1,3 b,2,5 c,4,9", 4, "Kept row 2"),
         ("a,1,3 b,2,9 c,4,5 d,8,1 e,5,2 Keskiarvo,4,4 Hajonta,2.7,3.2", 7, "Kept rows 7, 8"),
+        ("E,1,3 ,2,5 E_Max,2,5 W,3,7 W_Count,1,1 N,4,9", 4, "Skipped rows 4, 6"),
+        ("a,1,3 b,2,6 ,3,9 c,4,4 d,8,1 ,12,5 e,2,2", 7, "Kept rows 4, 7"),
+        ("E,1,3 E,2,5 E_Total,,8 W,3,7", 3, "Skipped row 4 as totals"),
         ("E,1,3 E,2,5 E_Total,30,80 W,3,7", 4, "Kept row 4"),
         ("Shell,1,3 Total,2,5 BP,4,7", 3, "Kept row 3"),
     ],
