@@ -50,9 +50,9 @@ def holds_annotations(name: str) -> bool:
 
 def is_no_class(name: str) -> bool:
     """A train is a thing to photograph, and so is a `blood_test`."""
-    name = _in_english(name)
-    is_split = name != "train" and name.startswith(_SPLITS) and split_named(name) is not None
-    return is_split or _UNLABELLED.fullmatch(name) is not None
+    english = _in_english(name)
+    is_split = english.startswith(_SPLITS) and split_named(english) is not None
+    return (is_split and name.casefold() != "train") or _UNLABELLED.fullmatch(english) is not None
 
 
 def is_unlikely_class(name: str) -> bool:

@@ -39,7 +39,9 @@ def find_layout(root: Folder, known_classes: Collection[str]) -> FolderLayout:
     if splits.training:
         layout.train = unwrap(splits.training, known_classes).folders
     classes = {*known_classes, *(folder.name for folder in layout.train)}
-    for candidate in splits.validation:
+    # Beside a plain name, one such as val2 is passed over, or stored runs would get a new split.
+    plain = [x for x in splits.validation if (name := split_named(x.name)) and not name.is_varied]
+    for candidate in plain or splits.validation:
         if folders := class_folders(candidate, classes):
             layout.validation, layout.validation_name = folders, candidate.name
             layout.notices.append(f"The validation split is the folder {candidate.name}.")

@@ -52,6 +52,8 @@ def sizes(folder):
         ("train/cat train/dog", (8, 2)),
         ("val/cat val/dog", (8, 2)),
         ("train/cat train/dog test", (8, 2)),
+        ("train/cat train/dog val2/cat", (10, 5)),
+        ("train/cat train/dog val2/cat test", (8, 2)),
         ("Train/cat Train/dog VALID/Cat VALID/dog", (10, 10)),
         ("pets/train/cat pets/train/dog pets/test/cat pets/test/dog pets/val/cat", (10, 5)),
         ("seg_train/seg_train/cat seg_train/seg_train/dog test_set/cat/old", (10, 5)),

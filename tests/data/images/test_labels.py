@@ -210,6 +210,7 @@ def test_a_table_takes_an_encoding(data):
         "train/fox train/owl extra",
         "seg_train/fox seg_train/owl seg_pred",
         "fox test",
+        "fox 训练集",
     ],
 )
 def test_other_folders_never_become_classes(data, folders):
