@@ -66,7 +66,7 @@ def explain(error: Exception, request: JobRequest) -> TfrigError:
     message = str(error)
     if finding := machine_fault(message, request.layout, request.facts):
         return JobError(finding.cause, finding.fix)
-    if _is_out_of_memory(type(error).__name__, message):
+    if is_out_of_memory(type(error).__name__, message):
         return _out_of_memory_here(request)
     if known := known_error(type(error).__name__, message, request.config):
         return known
@@ -94,7 +94,7 @@ def _came_from_xla(error: Exception) -> bool:
     return is_compiled or bool(re.search(r"tf2xla|xla_compile|xla_run|\bXLA\b", str(error)))
 
 
-def _is_out_of_memory(error_type: str, message: str) -> bool:
+def is_out_of_memory(error_type: str, message: str) -> bool:
     signs = r"OOM when allocating|CUDA_ERROR_OUT_OF_MEMORY|Out of memory while trying"
     return error_type in ("ResourceExhaustedError", "MemoryError") or bool(
         re.search(signs, message)
@@ -115,7 +115,7 @@ def _out_of_memory_here(request: JobRequest) -> JobError:
 
 def known_error(error_type: str, message: str, config: Config) -> TfrigError | None:
     """The cause and the remedy of one of TensorFlow's errors, if it is a known one."""
-    if _is_out_of_memory(error_type, message):
+    if is_out_of_memory(error_type, message):
         return out_of_memory(config)
     if re.search(
         r"DNN library (is not found|initialization failed)|Failed to get convolution algorithm"

@@ -155,14 +155,13 @@ def test_precision_follows_the_compute_capability(tfrig, simulation, capability,
 @pytest.mark.usefixtures("large")
 def test_an_automatic_batch_size_fills_the_gpu_and_is_kept(tfrig, simulation):
     simulation(SIMGPU_MIB=2048)
-    capped = ("device=gpu0", "session.per_process_gpu_memory_fraction=0.02", "data.image_size=64")
+    capped = ("device=gpu0", "session.per_process_gpu_memory_fraction=0.2", "data.image_size=128")
     finished = tfrig(*TINY, *capped, "train.batch_size=auto", "train.steps=2")
-    run, metrics = tfrig.latest, tfrig.latest.result["metrics"]
+    run = tfrig.latest
     size = saved_values(run.folder)["train"]["batch_size"]
     assert f"train.batch_size=auto chose {size}:" in finished.stdout
-    assert 0.6 < metrics["perf/peak_gpu_memory_mb"] / metrics["session/gpu_memory_limit_mb"] < 0.9
     assert "chose" not in tfrig("resume", "latest", "train.steps=3").stdout
-    too_many = f"train.batch_size={2 * size}"
+    too_many = f"train.batch_size={3 * size // 2}"
     assert "Out of memory" in tfrig(*TINY, *capped, too_many, "train.steps=2", expect=1).stderr
 
 

@@ -4,7 +4,9 @@ import tensorflow as tf
 
 from ...jobs import tasks
 from ...jobs.messages import JobRequest, Send
-from ..job_context import job_context, load_model_and_data
+from ..failures import is_out_of_memory
+from ..job_context import JobContext, job_context, load_model_and_data
+from ..session.options import gpu_memory_limits
 from ..training.timing import peak_memory_bytes
 from ..training.trainer import Trainer
 from .target import implements
@@ -18,17 +20,24 @@ def try_batch(request: JobRequest, _: tasks.NoArguments, send: Send) -> tasks.Ba
             trainer = Trainer(request, context.distribution, model, data)
             trainer.initialize()
             trainer.start({})
-            for stage in trainer.plan.stages:
-                for _step in range(2):  # the second runs beside a full input pipeline
-                    trainer.advance(stage.start, 1)
-            fits = True
-        except (tf.errors.ResourceExhaustedError, MemoryError):
-            fits = False
-        gpu = context.gpu_metrics(request)
-    share = gpu["perf/peak_gpu_memory_mb"] / gpu["session/gpu_memory_limit_mb"] if gpu else 0
+            shares = [_gpu_share(request, context, trainer, x.start) for x in trainer.plan.stages]
+        except (tf.errors.OpError, MemoryError) as error:
+            if not is_out_of_memory(type(error).__name__, str(error)):
+                raise
+            shares = []
     return {
-        "fits": fits,
+        "fits": bool(shares),
         "examples": len(data.train),
-        "gpu_share": share,
+        "gpu_share": max(shares, default=0),
         "host_bytes": peak_memory_bytes(),
     }
+
+
+def _gpu_share(request: JobRequest, context: JobContext, trainer: Trainer, step: int) -> float:
+    """Of a stage's second step. In the first, cuDNN tries its algorithms in all the room left."""
+    trainer.advance(step, 1)
+    for index in range(len(gpu_memory_limits(request, context.session))):
+        tf.config.experimental.reset_memory_stats(f"GPU:{index}")
+    trainer.advance(step, 1)
+    used = context.gpu_metrics(request)
+    return used["perf/peak_gpu_memory_mb"] / used["session/gpu_memory_limit_mb"] if used else 0
