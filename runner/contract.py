@@ -1,8 +1,9 @@
 """What a model and a data source must provide. Built-in ones use nothing more than a user's can."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -51,6 +52,7 @@ class Split:
 
     @property
     def parts(self) -> tuple[Arrays, Arrays, Arrays | None]:
+        """The inputs, the targets and the weights."""
         return self.inputs, self.targets, self.weights
 
     def take(self, rows: Array | slice) -> "Split":
@@ -58,7 +60,12 @@ class Split:
         return Split(*(map_arrays(lambda array: array[rows], part) for part in self.parts))
 
     def class_counts(self, classes: int) -> list[int]:
+        """How many examples each class has."""
         return list(np.bincount(self.targets.astype(np.int64), minlength=classes).tolist())
+
+    def with_targets(self, convert: Callable[[Array], Array]) -> "Split":
+        """The same examples, with `convert(targets)` for targets."""
+        return replace(self, targets=convert(self.targets))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,14 +78,27 @@ class Stream(Split):
     batches: int
     is_endless: bool = False
     batch_size: int | None = None  # of the user's own batches; None: they are arbitrary
-    # How often each target occurs, if they are single whole numbers.
-    target_counts: Mapping[int, int] = field(default_factory=dict)
+    # How often each target occurs, if they may be classes.
+    target_counts: Mapping[Any, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.examples
 
     def class_counts(self, classes: int) -> list[int]:
+        """As `target_counts` has them."""
         return [self.target_counts.get(number, 0) for number in range(classes)]
+
+    def with_targets(self, convert: Callable[[Array], Array]) -> "Stream":
+        """Every batch's targets are converted as it is read."""
+        counts: Counter[Any] = Counter()
+        for target, count in self.target_counts.items():
+            counts[convert(np.array([target])).item()] += count
+        return replace(
+            self,
+            targets=convert(self.targets),
+            read=lambda: (batch.with_targets(convert) for batch in self.read()),
+            target_counts=counts,
+        )
 
 
 @dataclass(frozen=True)
@@ -128,6 +148,7 @@ class DataSpec:
 
     @property
     def inputs(self) -> ArraySpec | dict[str, ArraySpec]:
+        """As the network gets them."""
         return dict(self.named_inputs) or ArraySpec(tuple(self.input_shape), self.input_dtype)
 
     @property
@@ -199,6 +220,8 @@ class Model(ABC):
     head_scopes: tuple[str, ...] = ()
     # Pixels a side that an image model was designed for.
     image_size = 224
+    # True where `batch_loss` is a sum over the examples, so that a batch cannot be divided.
+    sums_its_loss = False
 
     def adapt_to(self, data: Data) -> Data:
         """Sees the data before `build`, in training only, and returns it with any change.
