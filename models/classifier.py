@@ -51,7 +51,7 @@ class ImageClassifier(Model):
 
     def require_images(self, spec: DataSpec, smallest: int) -> None:
         name = type(self).__name__
-        if not (spec.is_image and spec.class_names):
+        if not (len(spec.input_shape) == 3 and spec.class_names):
             raise RequestError(
                 f"{name} classifies images, and this data holds none.",
                 "Use data=digits or data=image_folder; for a table, use model=regression.",

@@ -8,7 +8,7 @@ hydra:
   sweeper:
     n_trials: 12  # jobs in all
     n_jobs: ${sweep.parallel}  # trials proposed at a time
-    direction: ${direction_of:${objective}}  # maximize for accuracy and the like, else minimize
+    direction: ${direction_of:${objective},${train.monitor},${train.monitor_mode}}  # which is better
     max_failure_rate: 1.0  # a trial that diverges does not end the search
     sampler:
       seed: ${seed}  # the same search every time

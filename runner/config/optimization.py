@@ -62,6 +62,13 @@ class Ftrl(_Optimizer):
     l2: NonNegativeFloat
 
 
+class Compiled(Section):
+    """The optimizer of a Keras model's `compile()`."""
+
+    name: Literal["keras"]
+    learning_rate: PositiveFloat | None
+
+
 class _Schedule(Section):
     warmup_steps: NonNegativeInt
 
@@ -88,7 +95,6 @@ class Polynomial(_Schedule):
     decay_epochs: PositiveFloat | None
 
 
-OptimizerConfig = Annotated[
-    Sgd | Momentum | Adam | AdamW | RmsProp | Adagrad | Adadelta | Ftrl, Field(discriminator="name")
-]
+FusedOptimizer = Sgd | Momentum | Adam | AdamW | RmsProp | Adagrad | Adadelta | Ftrl
+OptimizerConfig = Annotated[FusedOptimizer | Compiled, Field(discriminator="name")]
 ScheduleConfig = Annotated[Fixed | Cosine | Exponential | Polynomial, Field(discriminator="name")]

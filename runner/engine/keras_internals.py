@@ -1,10 +1,110 @@
 """All that tfrig uses of Keras's private API."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
+from unittest import mock
 
-from ..contract import Network
+import keras
+from keras.src.backend.common import global_state
+from keras.src.losses import loss as loss_module
+from keras.src.optimizers.base_optimizer import BaseOptimizer
+
+from ..contract import Network, Tensor
+
+_DECAY_EXCLUSIONS = ("_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern")
+
+
+def all_layers(network: Network) -> list[Any]:
+    """Itself, and its layers at any depth. Only a Model lists its own publicly."""
+    return list(network._flatten_layers())
+
+
+def inner_layers(layer: Any) -> list[Any]:
+    return list(layer.layers if isinstance(layer, keras.Model) else layer._layers)
 
 
 def leaf_layers(network: Network) -> list[Any]:
-    """The layers, at any depth, that hold no other layer. Only a Model lists its own publicly."""
-    return [layer for layer in network._flatten_layers() if not layer._layers]
+    """The layers, at any depth, that hold no other layer."""
+    return [layer for layer in all_layers(network) if not layer._layers]
+
+
+def replace_value(variable: Any, tensorflow_variable: Any) -> None:
+    variable._value = tensorflow_variable
+
+
+def rename(variable: Any, path: str) -> None:
+    variable._path = path
+
+
+def start_afresh() -> None:
+    """Unnamed layers are numbered from 0 again. Unlike `clear_session`, it keeps the policy."""
+    for name in ("object_name_uids", "global_seed_generator"):
+        global_state.set_global_attribute(name, None)
+
+
+@contextlib.contextmanager
+def fresh_names() -> Iterator[None]:
+    """The same, but only for a while: in a user's process, other models may be in the making."""
+    before = global_state.get_global_attribute("object_name_uids")
+    global_state.set_global_attribute("object_name_uids", None)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute("object_name_uids", before)
+
+
+def adopt_global_seeds(network: Network) -> None:
+    """Makes the state of unseeded `keras.random` calls, if there were any, the network's own."""
+    if generator := global_state.get_global_attribute("global_seed_generator"):
+        network._seed_generators.append(generator)
+
+
+def compile_arguments(model: Any) -> dict[str, Any]:
+    return dict(model._compile_config.config) if model.compiled else {}
+
+
+def compiled_loss(model: Any) -> Any:
+    """Its `metrics` follow each output's loss, if there are several."""
+    return model._compile_loss
+
+
+def compiled_metrics(model: Any) -> Any:
+    return model._compile_metrics
+
+
+def whole_loss(model: Any, batch: Sequence[Any], outputs: Any, training: bool) -> Tensor:
+    """What `fit` minimises, for the inputs, targets and weights of one replica on its own."""
+    inputs, targets, weights = batch
+    with mock.patch.object(loss_module, "scale_loss_for_distribution", lambda loss: loss):
+        return model._compute_loss(inputs, targets, outputs, weights, training=training)
+
+
+def schedule_of(optimizer: Any) -> Any:
+    """Its learning rate as it was given: a schedule, a function or a variable."""
+    return optimizer._learning_rate
+
+
+class ReplicaOptimizer(keras.optimizers.Optimizer):
+    """Updates one replica's variables. Keras's would sum the gradients over replicas again."""
+
+    _backend_update_step = BaseOptimizer._backend_update_step
+    _apply_weight_decay = BaseOptimizer._apply_weight_decay
+
+    def exclude_from_weight_decay_like(self, other: Any) -> None:
+        """An optimizer's config leaves that out."""
+        for name in filter(vars(other).__contains__, _DECAY_EXCLUSIONS):
+            setattr(self, name, getattr(other, name))
+
+
+@contextlib.contextmanager
+def noting_assignments() -> Iterator[None]:
+    """Marks each variable that is given a value, as loading weights does, with `is_loaded`."""
+    assign = keras.Variable._direct_assign
+
+    def noted(variable: Any, value: Any) -> None:
+        variable.is_loaded = True
+        assign(variable, value)
+
+    with mock.patch.object(keras.Variable, "_direct_assign", noted):
+        yield

@@ -7,7 +7,8 @@ import tensorflow as tf
 from tests.harness import ROOT, config_of, trainer_for
 from tfrig.engine.placement import kernels
 
-MODELS = sorted(file.stem for file in (ROOT / "conf/model").iterdir())
+# test_keras_conformance.py has the models that model=keras stands for.
+MODELS = sorted({file.stem for file in (ROOT / "conf/model").iterdir()} - {"keras"})
 # At 107 pixels InceptionV3 has its auxiliary head.
 IMAGE_SIZES = {"inception_v3": 107, "resnet18": 32, "resnet50": 32}
 LARGE = ("inception_v3", "resnet50")

@@ -13,7 +13,13 @@ from ...jobs.tasks import EXPORT, ExportArguments
 from ...runs.files import PARTIAL
 from ._trained import inference_config, parser_for, run_with_status, trained_model
 
-_FORMATS = {"saved_model": "a SavedModel", "frozen": "a frozen graph", "mlflow": "an MLflow model"}
+_FORMATS = {
+    "saved_model": "a SavedModel",
+    "frozen": "a frozen graph",
+    "mlflow": "an MLflow model",
+    "keras": "a Keras model",
+    "tflite": "a TFLite model",
+}
 
 
 def main(arguments: list[str]) -> int:

@@ -2,24 +2,26 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
 
-from ...contract import Array, Data, Split, Tensor
+from ...contract import STRING, Data, Split, Stream, Tensor
+from ...data.arrays.batches import rebatched
 from ...devices.layout import INPUT_SCOPE
 from ...devices.names import HOST
+from .columns import Columns
 from .order import Order
 from .pipeline import Pipeline
+from .streams import StreamReader, own_batch_size
 
 FeedDict = dict[Tensor, Any]
-Batch = tuple[Tensor, Tensor]
+Batch = tuple[Tensor, ...]  # a tensor for each of the data's Columns
 
 MOST_STEPS_A_CALL = 1000
 _BLOCK_BYTES = 16 << 20
-_EVALUATION_BYTES = 1 << 18
 
 
 class TrainingFeed(Protocol):
@@ -53,12 +55,29 @@ def training_feed(
     most_steps: int = MOST_STEPS_A_CALL,
     *,
     deterministic: bool = False,
+    threads: int = 1,
+    own_batches: bool = False,
 ) -> TrainingFeed:
-    """Of each batch, it reads only `own_rows`: the rest is for other workers."""
+    """Of each batch, it reads only `own_rows`: the rest is for other workers.
+
+    With `own_batches`, those of a stream come as they are, whatever their size.
+    """
+    train, size = data.train, len(own_rows)
     with on_host():
-        if data.prepare is None:
+        if isinstance(train, Stream):
+            reader = StreamReader(train, None if own_batches else batch_size)
+            rows = slice(None) if own_batches else slice(own_rows.start, own_rows.stop)
+            pipeline = Pipeline(
+                data, None if own_batches else size, lambda at: reader.batch(at).take(rows), seed, 1
+            )
+            return _Prefetched(pipeline, 1, 0, deterministic=deterministic)
+        if data.prepare is None and all(x.dtype != STRING for x in Columns(data).specs):
             return _Blocks(data, batch_size, own_rows, seed, most_steps)
-        return _Stream(data, batch_size, own_rows, seed, deterministic=deterministic)
+        order = Order(len(train), seed)
+        pipeline = Pipeline(
+            data, size, lambda at: train.take(order.rows(at, size)), seed, batch_size, threads
+        )
+        return _Prefetched(pipeline, batch_size, own_rows.start, deterministic=deterministic)
 
 
 class _Blocks:
@@ -69,19 +88,20 @@ class _Blocks:
     def __init__(
         self, data: Data, batch_size: int, own_rows: range, seed: int, most_steps: int
     ) -> None:
-        self._split, self._batch_size = data.train, batch_size
+        columns = Columns(data)
+        self._arrays, self._batch_size = columns.of(data.train), batch_size
         self._own = slice(own_rows.start, own_rows.stop)
         self._order = Order(len(data.train), seed)
-        step_bytes = data.train.inputs[:1].nbytes * batch_size
+        step_bytes = sum(array[:1].nbytes for array in self._arrays) * batch_size
         self.most_steps = min(max(1, _BLOCK_BYTES // step_bytes), MOST_STEPS_A_CALL, most_steps)
         # Always of full length, since XLA compiles again for every new shape.
         self._buffers = [
-            np.zeros((self.most_steps, len(own_rows), *column.shape[1:]), dtype)
-            for column, dtype in zip(_columns(data.train), _dtypes(data), strict=True)
+            np.zeros((self.most_steps, len(own_rows), *array.shape[1:]), spec.dtype)
+            for array, spec in zip(self._arrays, columns.specs, strict=True)
         ]
         self._fed = [
             tf.compat.v1.placeholder(each.dtype, each.shape, name)
-            for each, name in zip(self._buffers, ("inputs", "targets"), strict=True)
+            for each, name in zip(self._buffers, columns.names, strict=True)
         ]
         self._blocks = self._fed
 
@@ -91,35 +111,30 @@ class _Blocks:
 
     def batch(self, index: Tensor) -> tuple[Batch, Tensor]:
         # A slice would make XLA compile again for every index.
-        inputs, targets = (tf.gather(block, index) for block in self._blocks)
-        return (inputs, targets), tf.constant(0, tf.float64)
+        return tuple(tf.gather(block, index) for block in self._blocks), tf.constant(0, tf.float64)
 
     def seek(self, session: Any, step: int) -> None:
         pass  # `values` needs no position
 
     def values(self, step: int, count: int) -> FeedDict:
         rows = self._order.rows(step * self._batch_size, count * self._batch_size)
-        for buffer, column in zip(self._buffers, _columns(self._split), strict=True):
+        for buffer, column in zip(self._buffers, self._arrays, strict=True):
             buffer[:count] = column[rows.reshape(count, -1)[:, self._own]]
         return dict(zip(self._fed, self._buffers, strict=True))
 
 
-class _Stream:
+class _Prefetched:
     """Prepares examples in the background while the device computes."""
 
     most_steps = MOST_STEPS_A_CALL
     compilable = False
 
     def __init__(
-        self, data: Data, batch_size: int, own_rows: range, seed: int, *, deterministic: bool
+        self, pipeline: Pipeline, stride: int, first_row: int, *, deterministic: bool
     ) -> None:
         # TensorFlow refuses its own clock under determinism, though no result depends on it.
         self._now = _python_clock if deterministic else tf.timestamp
-        order, size = Order(len(data.train), seed), len(own_rows)
-        self._batch_size, self._first_row = batch_size, own_rows.start
-        self._pipeline = Pipeline(
-            data, size, lambda at: data.train.take(order.rows(at, size)), seed, stride=batch_size
-        )
+        self._pipeline, self._stride, self._first_row = pipeline, stride, first_row
 
     def begin_call(self) -> None:
         pass  # a call is fed nothing
@@ -134,10 +149,10 @@ class _Stream:
                 waited = self._now() - asked
             # Or a Session with one thread might read the clock only after the step.
             with tf.control_dependencies([waited]):
-                return (tf.identity(batch[0]), tf.identity(batch[1])), waited
+                return tuple(map(tf.identity, batch)), waited
 
     def seek(self, session: Any, step: int) -> None:
-        self._pipeline.start(session, step * self._batch_size + self._first_row)
+        self._pipeline.start(session, step * self._stride + self._first_row)
 
     def values(self, step: int, count: int) -> FeedDict:
         return {}
@@ -146,29 +161,41 @@ class _Stream:
 class EvaluationFeed:
     """Goes through any split once, in order, without augmentation. The last batch may be short."""
 
-    def __init__(self, data: Data, batch_size: int) -> None:
-        self._split = data.validation
+    def __init__(self, data: Data, batch_size: int, threads: int = 1) -> None:
+        self._split, self._batch_size, self._layout = data.validation, batch_size, Columns(data)
+        self._keeps_batches = batch_size >= own_batch_size(data)
         self._pipeline = None
-        self._batch_size = batch_size
         with on_host():
             if data.prepare is None:
-                self._batch_size = max(1, _EVALUATION_BYTES // data.validation.inputs[:1].nbytes)
-                self.inputs, self.targets = (
-                    tf.compat.v1.placeholder(dtype, (None, *column.shape[1:]))
-                    for column, dtype in zip(_columns(self._split), _dtypes(data), strict=True)
+                self.columns = tuple(
+                    tf.compat.v1.placeholder(spec.dtype, (None, *spec.shape))
+                    for spec in self._layout.specs
                 )
             else:
-                self._pipeline = Pipeline(data, batch_size, self._batch_at, None, stride=batch_size)
-                self.inputs, self.targets = self._pipeline.next_batch()
+                self._pipeline = Pipeline(
+                    data, batch_size, self._batch_at, None, batch_size, threads
+                )
+                self.columns = self._pipeline.next_batch()
+        self.inputs, self.targets, self.weights = self.as_split(self.columns).parts
+
+    def as_split(self, columns: Sequence[Tensor]) -> Split:
+        return self._layout.as_split(columns)
 
     def calls(self, session: Any, split: Split) -> Iterator[FeedDict]:
         """What to feed to each call."""
         self._split = split
         if self._pipeline is not None:
             self._pipeline.start(session, 0, len(split))
-        for position in range(0, len(split), self._batch_size):
-            batch = self._batch_at(position)
-            yield {} if self._pipeline else {self.inputs: batch.inputs, self.targets: batch.targets}
+        for batch in self._batches(split):
+            typed = () if self._pipeline else self._layout.typed(batch)
+            yield dict(zip(self.columns, typed, strict=False))
+
+    def _batches(self, split: Split) -> Iterator[Split]:
+        if not isinstance(split, Stream):
+            return map(self._batch_at, range(0, len(split), self._batch_size))
+        if split.batch_size and self._keeps_batches:
+            return split.read()
+        return rebatched(split.read(), self._batch_size)
 
     def _batch_at(self, position: int) -> Split:
         return self._split.take(slice(position, position + self._batch_size))
@@ -176,11 +203,3 @@ class EvaluationFeed:
 
 def _python_clock() -> Tensor:
     return tf.ensure_shape(tf.numpy_function(time.perf_counter, [], tf.float64), ())
-
-
-def _columns(split: Split) -> tuple[Array, Array]:
-    return split.inputs, split.targets
-
-
-def _dtypes(data: Data) -> tuple[str, str]:
-    return data.spec.input_dtype, data.spec.target_dtype

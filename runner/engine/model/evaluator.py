@@ -1,5 +1,7 @@
 """Evaluation: every example once, in inference mode."""
 
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,39 +9,66 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...contract import Array, Data, Model, Network, Split, Tensor
-from ..input.feeds import EvaluationFeed
-from .load import checked_metrics, checked_predictions, per_example
+from ...contract import Array, ArraySpec, Data, Model, Network, Split, Stream, Tensor
+from ..input.feeds import EvaluationFeed, FeedDict, on_host
+from ..metrics.balance import BALANCED_ACCURACY, balanced_accuracy, is_imbalanced
+from .load import checked_predictions
+from .scorer import Scorer
 
 _LARGEST_BATCH = 256
+# For a model whose step is so small that a call for every batch would cost more than training.
+_LARGEST_TINY_BATCH = 8192
 
 
 @dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, float]
-    predictions: dict[str, Array]  # what the model's `predict` gave, an example to a row
+    # What the model's `predict` gave, an example to a row, and the targets in the same order.
+    # They are kept only where a target is one class or one number.
+    predictions: dict[str, Array]
+    targets: Array | None = None
+
+    def examples_of(self, split: Split) -> Split:
+        """The split with these targets. Only inputs that are one array in memory are given."""
+        assert self.targets is not None
+        is_held = isinstance(split.inputs, np.ndarray) and not isinstance(split, Stream)
+        return Split(split.inputs if is_held else np.empty((len(self.targets), 0)), self.targets)
 
 
-def evaluation_feed(data: Data, examples_at_once: int) -> EvaluationFeed:
+def evaluation_feed(
+    data: Data, examples_at_once: int, model: Model | None = None, threads: int = 1
+) -> EvaluationFeed:
     """The same in training and in `tfrig evaluate`, so that their metrics agree to the digit."""
-    return EvaluationFeed(data, min(max(1, examples_at_once), _LARGEST_BATCH))
+    is_tiny = model is not None and model.compiles_well and data.prepare is None
+    size = _LARGEST_TINY_BATCH if is_tiny else min(max(1, examples_at_once), _LARGEST_BATCH)
+    return EvaluationFeed(data, size, threads)
 
 
 class Evaluator:
-    def __init__(self, model: Model, network: Network, data: Data, feed: EvaluationFeed) -> None:
-        self._feed = feed
-
-        @tf.function(autograph=False)  # type: ignore[untyped-decorator]
-        def evaluate(inputs: Tensor, targets: Tensor) -> tuple[dict[str, Tensor], ...]:
-            outputs = network(inputs, training=False)
-            loss = per_example(model.loss(outputs, targets), model, "loss")
-            metrics = {"loss": loss, **checked_metrics(model, outputs, targets)}
-            return metrics, checked_predictions(model, outputs, data.spec)
-
-        self._outputs = evaluate(feed.inputs, feed.targets)
-        self._is_regression = not data.spec.class_names
-        derived = ["rmse", "r2"] if self._is_regression else []
-        self.metric_names = [f"eval/{name}" for name in [*self._outputs[0], *derived]]
+    def __init__(
+        self,
+        model: Model,
+        network: Network,
+        data: Data,
+        feed: EvaluationFeed,
+        scorer: Scorer | None = None,
+    ) -> None:
+        self._feed, self._spec, self._network = feed, data.spec, network
+        self._scorer = scorer = scorer or Scorer(model, network, data.spec)
+        self._so_far: Tensor | None = None
+        target = data.spec.targets
+        self._is_scalar = isinstance(target, ArraySpec) and set(target.shape) <= {1}
+        self._outputs = tf.function(self._evaluate, autograph=False)(*feed.columns)
+        classes = len(data.spec.class_names)
+        self._balances = classes and (
+            BALANCED_ACCURACY in scorer.wanted
+            or any(is_imbalanced(split, classes) for split in (data.train, data.validation))
+        )
+        names = ["loss", *scorer.results(np.zeros(scorer.size))]
+        if "squared_error" in self._outputs:
+            names += ["rmse", "r2"] if self._is_scalar else ["rmse"]
+        names += [BALANCED_ACCURACY] if self._balances else []
+        self.metric_names = [f"eval/{name}" for name in names]
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -49,31 +78,74 @@ class Evaluator:
         """The RunMetadata of the first batch, with the graphs that were executed."""
         options = tf.compat.v1.RunOptions(output_partition_graphs=True)
         trace = tf.compat.v1.RunMetadata()
-        session.run(self._outputs, next(self._feed.calls(session, split)), options, trace)
+        feed = next(self._feed.calls(session, split)) | self._fed(np.zeros(self._scorer.size))
+        session.run(self._outputs, feed, options, trace)
         return trace
 
     def run(
         self, session: Any, split: Split, on_progress: Callable[[int], None] = lambda done: None
     ) -> Evaluation:
-        batches, done = [], 0
+        state, loss, squared_error, kept = np.zeros(self._scorer.size), 0.0, np.zeros(2), []
         for feed in self._feed.calls(session, split):
-            batches.append(session.run(self._outputs, feed))
-            done += len(batches[-1][0]["loss"])
-            on_progress(done)
-        per_example_metrics, predictions = (
-            {name: np.concatenate([batch[name] for batch in part]) for name in part[0]}
-            for part in zip(*batches, strict=True)
-        )
-        metrics = {name: x.mean(dtype=np.float64) for name, x in per_example_metrics.items()}
-        if self._is_regression:
-            metrics |= _goodness_of_fit(predictions["value"], split.targets)
-        return Evaluation({f"eval/{name}": float(x) for name, x in metrics.items()}, predictions)
+            found = session.run(self._outputs, feed | self._fed(state))
+            state = state + found["change"]
+            loss += float(found["loss"]) * float(found["change"][0])
+            squared_error += found.get("squared_error", 0)
+            kept += [found["kept"]] if self._is_scalar else []
+            on_progress(int(state[0]))
+        metrics = {"loss": loss / state[0], **self._scorer.results(state)}
+        joined: Any = tf.nest.map_structure(_joined, *kept) if kept else ({}, None)
+        predictions, targets = joined
+        if squared_error[1]:
+            metrics |= _goodness_of_fit(squared_error[0] / squared_error[1], targets)
+        if self._balances:
+            metrics[BALANCED_ACCURACY] = balanced_accuracy(targets, predictions["label"])
+        named = {f"eval/{name}": float(x) for name, x in metrics.items()}
+        return Evaluation(named, predictions, targets)
+
+    def _evaluate(self, *columns: Tensor) -> dict[str, Any]:
+        batch, model = self._feed.as_split(columns), self._scorer.model
+        outputs = model.call_network(self._network, batch.inputs, False)
+        found = {
+            "loss": self._scorer.loss(batch, outputs, training=False),
+            "change": self._scorer.change(batch, outputs, functools.cache(self._state_placeholder)),
+        }
+        predictions, targets = checked_predictions(model, outputs, self._spec), batch.targets
+        value = None if self._spec.class_names else predictions.get("value")
+        if value is not None and tf.is_tensor(targets) and _correspond(value, targets):
+            value, targets = (tf.reshape(x, [-1]) for x in (value, targets))
+            errors = tf.square(tf.cast(value, tf.float64) - tf.cast(targets, tf.float64))
+            found["squared_error"] = tf.stack(
+                [tf.reduce_sum(errors), tf.cast(tf.size(errors, tf.int64), tf.float64)]
+            )
+            predictions["value"] = value
+        elif not self._spec.class_names:
+            self._is_scalar = False
+        return found | ({"kept": (predictions, targets)} if self._is_scalar else {})
+
+    def _state_placeholder(self) -> Tensor:
+        """Made while the function is traced, since only then is the state's size known."""
+        with tf.init_scope(), on_host():
+            self._so_far = tf.compat.v1.placeholder(tf.float64, (self._scorer.size,))
+        return self._so_far
+
+    def _fed(self, state: Array) -> FeedDict:
+        return {} if self._so_far is None else {self._so_far: state}
 
 
-def _goodness_of_fit(predicted: Array, targets: Array) -> dict[str, float]:
-    with np.errstate(over="ignore", invalid="ignore"):
-        squared_error = np.mean(np.square(predicted.astype(np.float64) - targets))
-    fit = {"rmse": np.sqrt(squared_error)}
-    if np.ptp(targets) > 0:  # r2 means nothing for a constant
-        fit["r2"] = 1 - squared_error / np.var(targets)
+def _correspond(value: Tensor, targets: Tensor) -> bool:
+    """Whether there is one number for each number. Axes of length 1 make no difference."""
+    ours, theirs = ([n for n in x.shape[1:] if n != 1] for x in (value, targets))
+    is_numeric = tf.string not in (value.dtype, targets.dtype)
+    return bool(is_numeric and tf.TensorShape(ours).is_compatible_with(theirs))
+
+
+def _joined(*batches: Array) -> Array:
+    return np.concatenate(batches)
+
+
+def _goodness_of_fit(mean_squared_error: float, targets: Array | None) -> dict[str, float]:
+    fit = {"rmse": math.sqrt(mean_squared_error)}
+    if targets is not None and np.ptp(targets.astype(float)) > 0:  # r2 means nothing for a constant
+        fit["r2"] = 1 - mean_squared_error / np.var(targets, dtype=np.float64)
     return fit

@@ -1,6 +1,5 @@
 """Loads the model and the data source that a config names, and holds them to their contract."""
 
-import importlib
 import inspect
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,13 +7,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import keras
-import numpy as np
 import tensorflow as tf
 
+from ...config.functions import locate
 from ...config.schema import Config
-from ...config.user_code import is_built_in
-from ...contract import Data, DataSource, DataSpec, LoadContext, Model, Network, Tensor
+from ...config.user_code import names_own_code
+from ...contract import Data, DataSource, DataSpec, LoadContext, Model, Network, Tensor, map_arrays
 from ...errors import RequestError, suggest
+from .data import completed, fault_in
+from .eager import eagerly, into_graph
+from .vocabularies import set_vocabularies
 
 Component = TypeVar("Component", Model, DataSource)
 
@@ -24,10 +26,7 @@ def create(
 ) -> Component:
     arguments = dict(values)
     target = arguments.pop("_target_")
-    if not is_built_in(target):
-        # First, so that a user's package called `models` is not taken for the checkout's.
-        sys.path[:0] = [*code_folders, str(Path.cwd())]
-    cls = _locate(section, target)
+    cls = _class_of(section, values, code_folders)
     if not (isinstance(cls, type) and issubclass(cls, kind)):
         raise RequestError(
             f"{section}._target_={target} is not a subclass of tfrig.contract.{kind.__name__}.",
@@ -49,40 +48,67 @@ def create(
 
 
 def create_model(config: Config) -> Model:
-    # `weights` is for the runner, which loads them.
-    arguments = {key: value for key, value in config.model.items() if key != "weights"}
+    arguments = dict(config.model)
+    if weights_are_the_runners(config):
+        del arguments["weights"]
     return create("model", arguments, Model, config.code_folders)  # type: ignore[type-abstract]
+
+
+def weights_are_the_runners(config: Config) -> bool:
+    """Whether `model.weights` names weights to load, and is no argument of the model's own."""
+    if "weights" not in config.model:
+        return False
+    cls = _class_of("model", config.model, config.code_folders)
+    return not (callable(cls) and "weights" in inspect.signature(cls).parameters)
 
 
 def load_data(source: DataSource, context: LoadContext, model: Model | None = None) -> Data:
     """With a model that is to be trained, the data as that model has adapted to it."""
-    data = source.load(context)
+    with eagerly():
+        data = _checked(source.load(context), source, "load", context)
+        if model is None or context.trained_on or (adapted := model.adapt_to(data)) is data:
+            return data
+        return _checked(adapted, model, "adapt_to", context)
+
+
+def _checked(data: Data, maker: object, method: str, context: LoadContext) -> Data:
     if not isinstance(data, Data):
-        raise _broken(source, "load", data, "a tfrig.contract.Data")
-    for split in (data.train, data.validation):
-        if not all(isinstance(each, np.ndarray) for each in (split.inputs, split.targets)):
-            raise _broken(source, "load", "a Split of something else", "NumPy arrays in it")
-        if len(split.inputs) != len(split.targets):
-            found = f"{len(split.inputs)} inputs with {len(split.targets)} targets"
-            raise _broken(source, "load", found, "a target for each input")
-        if data.prepare is None and split.inputs.shape[1:] != tuple(data.spec.input_shape):
-            found = f"inputs of shape {split.inputs.shape[1:]}"
-            raise _broken(source, "load", found, f"its spec's {data.spec.input_shape}")
-        classes = len(data.spec.class_names)
-        if classes and not np.isin(split.targets, range(classes)).all():
-            raise _broken(source, "load", "a target that is no class", f"0 to {classes - 1}")
-    if not len(data.validation) or not (len(data.train) or context.trained_on):
-        raise _broken(source, "load", "an empty split", "examples in both")
-    return data if model is None or context.trained_on else model.adapt_to(data)
+        raise _broken(maker, method, data, "a tfrig.contract.Data")
+    if fault := fault_in(data, may_lack_training=context.trained_on is not None):
+        raise _broken(maker, method, *fault)
+    return completed(data)
+
+
+def make_network(model: Model, spec: DataSpec, *, to_train: bool = False) -> Network:
+    """An ordinary Keras network, which no graph holds yet."""
+    with eagerly():
+        network = model.build(spec)
+        if not isinstance(network, keras.layers.Layer):
+            raise _broken(model, "build", network, "a Keras 3 model or layer")
+        if to_train:
+            require_standard_steps(network)
+        if not network.built:
+            inputs = map_arrays(lambda x: keras.Input(x.shape, dtype=x.dtype), spec.inputs)
+            network(inputs)
+        if spec.vocabularies:
+            set_vocabularies(network, spec.vocabularies)
+    return network
 
 
 def build_network(model: Model, spec: DataSpec) -> Network:
-    network = model.build(spec)
-    if not isinstance(network, keras.layers.Layer):
-        raise _broken(model, "build", network, "a Keras 3 model or layer")
-    if not network.built:
-        network(keras.Input(spec.input_shape, dtype=spec.input_dtype))
-    return network
+    """In the default graph."""
+    return into_graph(make_network(model, spec))
+
+
+def require_standard_steps(network: Network) -> None:
+    for name in ("train_step", "test_step", "make_train_function"):
+        step = getattr(getattr(network, name, None), "__func__", getattr(network, name, None))
+        if step is not None and step is not getattr(keras.Model, name):
+            raise RequestError(
+                f"{type(network).__name__} has its own {name}, which tfrig's steps would ignore.",
+                "Run your script as it is, with `tfrig train.py`: docs/scripts.md shows how. "
+                "A loss of your own can also go into compute_loss, which tfrig does call.",
+            )
 
 
 def per_example(value: Tensor, model: Model, method: str) -> Tensor:
@@ -102,28 +128,20 @@ def checked_metrics(model: Model, outputs: Any, targets: Tensor) -> dict[str, Te
 def checked_predictions(model: Model, outputs: Any, spec: DataSpec) -> dict[str, Tensor]:
     predictions = model.predict(outputs)
     key = "label" if spec.class_names else "value"
+    if isinstance(predictions, Mapping) and predictions and spec.named_targets:
+        return dict(predictions)
     if not (isinstance(predictions, Mapping) and key in predictions):
         raise _broken(model, "predict", predictions, f"a mapping with the key {key!r}")
-    per_example(predictions[key], model, "predict")
+    if spec.class_names or not (tf.is_tensor(value := predictions[key]) and value.shape.rank):
+        per_example(predictions[key], model, "predict")
     return dict(predictions)
 
 
-def _locate(section: str, target: str) -> object:
-    module, _, name = target.rpartition(".")
-    try:
-        return getattr(importlib.import_module(module or name), name)
-    except ModuleNotFoundError as error:
-        if not f"{target}.".startswith(f"{error.name}."):
-            raise  # the module exists, and one of its own imports failed
-        cause = f"there is no module {error.name}"
-    except AttributeError as error:
-        if error.name != name:
-            raise
-        cause = f"{module or name} has no {name}"
-    raise RequestError(
-        f"{section}._target_={target} cannot be found: {cause}.",
-        "Write it as module.Class, with the module in this folder or beside --config-dir.",
-    )
+def _class_of(section: str, values: Mapping[str, Any], code_folders: Sequence[str]) -> object:
+    if names_own_code(values):
+        # First, so that a user's package called `models` is not taken for the checkout's.
+        sys.path[:0] = [*code_folders, str(Path.cwd())]
+    return locate(f"{section}._target_", values["_target_"], "module.Class")
 
 
 def _broken(component: object, method: str, returned: object, wanted: str) -> RequestError:

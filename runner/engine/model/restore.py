@@ -1,34 +1,50 @@
 """A trained network in a Session, without anything that only training needs."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import tensorflow as tf
 
 from ...contract import Array, DataSpec, Model, Network, Tensor
 from ...devices.layout import Layout
+from ...devices.names import HOST
 from ...errors import RequestError
 from ...scopes import require_matches
 from . import variables
-from .load import build_network
+from .eager import into_graph, with_constants
+from .load import make_network
 
 
-def placed_by(graph: Any, layout: Layout) -> Any:
+@contextlib.contextmanager
+def placed_by(graph: Any, layout: Layout) -> Iterator[None]:
     """A context in which every new op asks for the device that the layout gives it."""
 
     def place(op: Any) -> str:
         # A cluster's strategy names the worker, and leaves the device open.
         is_open = "/device:" not in op.device
-        return str(op.device + layout.tensorflow_name(layout.requested_for(op.name)) * is_open)
+        device = HOST if is_text_constant(op.node_def) else layout.requested_for(op.name)
+        return str(op.device + layout.tensorflow_name(device) * is_open)
 
-    return graph.device(place)
+    with graph.device(place), with_constants():
+        yield
+
+
+def is_text_constant(node: Any) -> bool:
+    """Such as an assertion's message. No GPU holds text, and the op computes nothing."""
+    return bool(node.op == "Const" and node.attr["dtype"].type == tf.string.as_datatype_enum)
 
 
 def build_pinned(model: Model, spec: DataSpec, layout: Layout) -> Network:
-    """Refuses a pin that names no layer of the network."""
-    network = build_network(model, spec)
+    return pinned(make_network(model, spec), model, layout)
+
+
+def pinned(network: Network, model: Model, layout: Layout) -> Network:
+    """Moves the network into the graph. Refuses a pin that names none of its layers."""
     require_matches(
         "device.pin", layout.pins, model.head_scopes, variables.by_path(network.weights)
     )
-    return network
+    return into_graph(network)
 
 
 def load_weights(
@@ -51,6 +67,7 @@ def load_weights(
             "Use the model's code, and the data.image_size, that it was trained with.",
         )
     variables.write(session, weights | variables.random_state(network), fitting)
+    variables.fill_tables(session)
 
 
 def _ops_behind(tensors: Iterable[Tensor]) -> set[Any]:

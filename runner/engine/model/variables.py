@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from ...contract import Array, Network
+from ...devices.names import HOST
 from ...errors import RequestError
 from ..keras_internals import leaf_layers
 
@@ -55,13 +56,28 @@ def read(session: Any, variables: Mapping[str, Variable]) -> dict[str, Array]:
     return dict(session.run({name: copies(variable)[0] for name, variable in variables.items()}))
 
 
+def start_at(variable: Variable, eager_variable: Variable) -> None:
+    """Has `write` use the other's value in place of the initialiser, whose graph stays small."""
+    variable.built_as = eager_variable
+
+
 def write(session: Any, variables: Mapping[str, Variable], values: Mapping[str, Array]) -> None:
     """Gives every variable its value from `values`, or else from its initialiser."""
+    unset = {name: x for name, x in variables.items() if name not in values}
+    if built := {name: x.built_as for name, x in unset.items() if hasattr(x, "built_as")}:
+        with tf.device(HOST.tensorflow_name):
+            values = {name: x.numpy() for name, x in built.items()} | dict(values)
     # Feeding an initialiser's input needs no further ops in the graph.
     feed = {
         c.initializer.inputs[1]: x for name, x in values.items() for c in copies(variables[name])
     }
     session.run([copy.initializer for each in variables.values() for copy in copies(each)], feed)
+
+
+def fill_tables(session: Any) -> None:
+    """Those of lookup layers."""
+    if initializers := session.graph.get_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS):
+        session.run(initializers)
 
 
 @contextlib.contextmanager

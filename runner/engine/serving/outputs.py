@@ -1,21 +1,50 @@
 """The graph from a model's inputs to its answers, which `predict` and every export share."""
 
+import re
+from collections.abc import Iterable
+from typing import Any
+
 import tensorflow as tf
 
-from ...contract import DataSpec, Model, Network, Tensor
+from ...contract import ArraySpec, DataSpec, Model, Network, Tensor, map_arrays
 from ...devices.names import HOST
 from ..model.load import checked_predictions
 
 
+def op_names(names: Iterable[str], kind: str) -> dict[str, str]:
+    """Each name as it is, if an op and a Python argument may have it; or else like `input__3`."""
+    names = list(names)
+    is_plain = re.compile(r"[A-Za-z]\w*", re.ASCII).fullmatch
+    folded = [name.lower() for name in names]  # TensorFlow takes no account of case
+    return {
+        name: name if is_plain(name) and folded.count(name.lower()) == 1 else f"{kind}__{number}"
+        for number, name in enumerate(names)
+    }
+
+
+def placeholders(spec: DataSpec, batch_size: int | None = None) -> Any:
+    """One called `features`, or a dict by the inputs' names."""
+    names = op_names(spec.named_inputs, "input") or "features"
+    return map_arrays(
+        lambda x, name: tf.compat.v1.placeholder(x.dtype, (batch_size, *x.shape), name),
+        spec.inputs,
+        names,
+    )
+
+
 def serving_outputs(
-    model: Model, network: Network, spec: DataSpec, inputs: Tensor
+    model: Model, network: Network, spec: DataSpec, inputs: Any
 ) -> dict[str, Tensor]:
     """What the model's `predict` gives, with `label` as the class's name."""
-    if tf.as_dtype(spec.input_dtype).is_integer and inputs.dtype.is_floating:
-        inputs = tf.round(inputs)
-    outputs = network(tf.cast(inputs, spec.input_dtype), training=False)
+    outputs = model.call_network(network, map_arrays(_typed, spec.inputs, inputs), False)
     predictions = checked_predictions(model, outputs, spec)
     if spec.class_names:
         with tf.device(HOST.tensorflow_name):  # only a CPU has kernels for strings
             predictions["label"] = tf.gather(tf.constant(spec.class_names), predictions["label"])
     return predictions
+
+
+def _typed(spec: ArraySpec, tensor: Tensor) -> Tensor:
+    if tf.as_dtype(spec.dtype).is_integer and tensor.dtype.is_floating:
+        tensor = tf.round(tensor)
+    return tf.cast(tensor, spec.dtype)

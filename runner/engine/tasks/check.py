@@ -10,10 +10,10 @@ from ...devices.absence import why_absent
 from ...devices.layout import Layout
 from ...jobs import tasks
 from ...jobs.messages import JobRequest, Send
-from ..job_context import load_model_and_data
+from ..model.restore import is_text_constant
 from ..placement import kernels
 from ..session import options
-from ..training.trainer import Trainer
+from .preparation import build_trainer, new_run_weights
 from .target import implements
 
 
@@ -24,8 +24,8 @@ def check(request: JobRequest, _: tasks.NoArguments, send: Send) -> tasks.CheckR
     session = distribution.session
     missing = options.missing_devices(request, session)
     options.choose_precision(request, request.layout.main)
-    model, data = load_model_and_data(request, send)
-    trainer = Trainer(request, distribution, model, data)
+    trainer = build_trainer(request, distribution, send)
+    new_run_weights(request, trainer, send)
     layout = trainer.layout
     can_tell = kernels.registers_gpu_kernels() or not any(each.is_gpu for each in layout.devices)
     nodes = list(kernels.model_nodes(session.graph.as_graph_def())) if can_tell else []
@@ -42,7 +42,7 @@ def _missing_kernels(nodes: Sequence[Any], layout: Layout) -> list[tasks.Missing
     examples: dict[tuple[str, str], str] = {}
     for node in nodes:
         device = layout.requested_for(node.name)
-        if not kernels.has_kernel(node, device.kind):
+        if not (kernels.has_kernel(node, device.kind) or is_text_constant(node)):
             key = kernels.describe(node), device.option
             counts[key] += 1
             examples[key] = min(examples.get(key, node.name), node.name)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...contract import Array, Data, Split
+from ...contract import Array, Data, Split, Stream, list_arrays
 from ...data.images.decoding import readable_name
 from ...devices.layout import Layout
 from ...jobs import tasks
@@ -25,13 +25,18 @@ from ...runs.metrics import MetricsLog
 from ...runs.records import Record
 from ...runs.trained import SOURCE_CHECKPOINT, SOURCE_FOLDER, takes_pictures
 from ..input.feeds import EvaluationFeed
+from ..input.streams import own_batch_size
 from ..job_context import JobContext, describe_data, job_context, load_model_and_data
-from ..model.evaluator import Evaluator, evaluation_feed
+from ..model.evaluator import Evaluation, Evaluator, evaluation_feed
+from ..model.load import make_network
 from ..model.match_data import matched
-from ..model.restore import build_pinned, load_weights, placed_by
+from ..model.restore import load_weights, pinned, placed_by
+from ..model.scorer import Scorer
 from ..placement import policy
 from ..placement.strict import enforce_placement
 from .target import implements
+
+_LONGEST_TEXT = 200
 
 
 @implements(tasks.EVALUATE)
@@ -48,14 +53,15 @@ def evaluate(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
         for text in _caveats(data, checkpoint, request.config.data, saved_values(source)["data"]):
             send(Notice(text, is_warning=True))
         send(Activity("building the model"))
+        network = make_network(model, data.spec)
         layout, train = request.layout.with_head(model.head_scopes), request.config.train
-        size = train.batch_size
-        at_once = size // train.accumulate if isinstance(size, int) else len(split)
+        size = len(split) if train.batch_size == "all" else train.batch_size
+        at_once = (size if isinstance(size, int) else own_batch_size(data)) // train.accumulate
         with session.graph.as_default():
-            feed = evaluation_feed(data, at_once)
+            feed = evaluation_feed(data, at_once, model, request.threads)
             with placed_by(session.graph, layout):
-                network = build_pinned(model, data.spec, layout)
-                evaluator = Evaluator(model, network, data, feed)
+                scorer = Scorer(model, pinned(network, model, layout), data.spec, request.config)
+                evaluator = Evaluator(model, network, data, feed, scorer)
         enforce_placement(context.distribution)
         load_weights(session, network, checkpoint.weights, evaluator.tensors)
         send(Accepted(checkpoint.step))
@@ -65,10 +71,12 @@ def evaluate(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
     found = evaluator.run(session, split, lambda n: send(Activity("evaluating", n, len(split))))
     metrics |= {"perf/eval_seconds": time.perf_counter() - began, **found.metrics}
     send(Activity("writing the reports"))
-    metrics = _report(request.folder, data, found.predictions, send) | metrics
-    mistakes = worst_mistakes(data.spec, split.targets, found.predictions)
-    worst = split.take(np.array([each.example for each in mistakes], np.int64))
-    write_mistakes(request.folder, mistakes, _names(data, worst), _seen(session, feed, data, worst))
+    if found.targets is not None:
+        metrics = _report(request.folder, data, found, send) | metrics
+        mistakes = worst_mistakes(data.spec, found.targets, found.predictions)
+        worst = found.examples_of(split).take(np.array([x.example for x in mistakes], np.int64))
+        seen = [] if isinstance(split, Stream) else _seen(session, feed, data, worst)
+        write_mistakes(request.folder, mistakes, _names(data, worst), seen)
     metrics = {key: value for key, value in metrics.items() if math.isfinite(value)}
     MetricsLog(request.folder).record(checkpoint.step, metrics)
     return Outcome("finished", checkpoint.step, metrics=metrics, summary={"examples": len(split)})
@@ -80,7 +88,8 @@ def _caveats(
     """Why the figures may not mean what they seem to."""
     is_same_data = data.fingerprint == checkpoint.data_fingerprint
     is_same_request = section | {"image_size": None} == trained_with | {"image_size": None}
-    is_unsplit = np.array_equal(data.train.inputs, data.validation.inputs)
+    inputs = (list_arrays(split.inputs) for split in (data.train, data.validation))
+    is_unsplit = all(map(np.array_equal, *inputs))
     if is_same_request and not is_same_data:
         yield "The data is no longer what the run trained and validated on."
     if is_same_data and data.fingerprint and is_unsplit:
@@ -97,11 +106,10 @@ def _prove_placement(
     return policy.placement_metrics(placement)
 
 
-def _report(
-    folder: Path, data: Data, predictions: dict[str, Array], send: Send
-) -> dict[str, float]:
+def _report(folder: Path, data: Data, found: Evaluation, send: Send) -> dict[str, float]:
     """Writes the plots and tables, and returns the metrics that training does not have."""
-    names, targets, metrics = data.spec.class_names, data.validation.targets, {}
+    examples, predictions = found.examples_of(data.validation), found.predictions
+    names, targets, metrics = data.spec.class_names, examples.targets, {}
     if names:
         matrix = confusion_matrix(targets, predictions["label"], len(names))
         warning = write_confusion(folder, matrix, names)
@@ -109,7 +117,7 @@ def _report(
         metrics = {"eval/accuracy": float(np.trace(matrix) / len(targets))}
         metrics |= top_k_accuracies(targets, predictions) | class_metrics(matrix, names)
     else:
-        warning = write_fit(folder, data.spec, data.validation, predictions["value"])
+        warning = write_fit(folder, data.spec, examples, predictions["value"])
     if warning:
         send(Notice(warning, is_warning=True))
     return metrics
@@ -120,6 +128,8 @@ def _names(data: Data, split: Split) -> list[str]:
 
     def name(row: Any) -> str:
         if isinstance(row, bytes | str):
+            if data.prepare is None:
+                return os.fsdecode(row)[:_LONGEST_TEXT]
             return readable_name(os.fsdecode(row)) if os.path.isfile(row) else ""  # noqa: PTH113
         features = zip(data.spec.feature_names, np.ravel(row), strict=False)
         return ", ".join(f"{feature}={value:.10g}" for feature, value in features)

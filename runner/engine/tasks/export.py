@@ -5,27 +5,39 @@ import traceback
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...contract import Tensor
+from ...contract import Tensor, list_arrays
 from ...invocation import command_line
 from ...jobs import tasks
 from ...jobs.messages import Activity, JobRequest, Notice, Send
 from ...runs.checkpoints import read_checkpoint
 from ...runs.files import PARTIAL
 from ..failures import explain
-from ..serving.export import Export
+from ..serving.export import Export, write_names
+from ..serving.keras_format import trained_network, write_keras_model, write_tflite_model
 from .target import implements
 
 
 @implements(tasks.EXPORT)
 def export(request: JobRequest, arguments: tasks.ExportArguments, send: Send) -> tasks.ExportResult:
-    with Export(request.config, read_checkpoint(arguments["checkpoint"])) as model:
+    checkpoint, folder = read_checkpoint(arguments["checkpoint"]), arguments["to"]
+    if arguments["format"] in ("keras", "tflite"):
+        made, network = trained_network(request.config, checkpoint)
+        if arguments["format"] == "keras":
+            remarks = [*filter(None, [write_keras_model(network, folder)])]
+        else:
+            remarks = write_tflite_model(made, network, checkpoint.spec, folder)
+        for text in remarks:
+            send(Notice(text))
+        write_names(folder, checkpoint.spec)
+        return {"inputs": {}, "outputs": {}}
+    with Export(request.config, checkpoint) as model:
         writers = {
             "saved_model": model.write_saved_model,
             "frozen": model.write_frozen_graph,
             "mlflow": model.write_mlflow_model,
         }
-        writers[arguments["format"]](arguments["to"])
-    inputs = {tensor.op.name: tensor for tensor in model.inputs.values()}
+        writers[arguments["format"]](folder)
+    inputs = {x.op.name: x for each in model.inputs.values() for x in list_arrays(each)}
     return {"inputs": _described(inputs), "outputs": _described(model.outputs)}
 
 

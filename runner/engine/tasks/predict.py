@@ -1,5 +1,6 @@
 """The work of `tfrig predict`: a trained model's answers for image files or for rows."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...contract import Array, DataSpec
+from ...contract import Array, Arrays, DataSpec, list_arrays, map_arrays
 from ...data.images.decoding import BadImageError, decode_image
 from ...devices.absence import fallback_warning
 from ...devices.names import HOST
@@ -16,12 +17,14 @@ from ...errors import RequestError
 from ...jobs import tasks
 from ...jobs.messages import Activity, JobRequest, Notice, Send
 from ...runs.checkpoints import read_checkpoint
+from ..input.feeds import on_host
+from ..input.streams import DEFAULT_BATCH_SIZE
 from ..job_context import job_context
-from ..model.load import create_model
-from ..model.restore import build_pinned, load_weights, placed_by
+from ..model.load import create_model, make_network
+from ..model.restore import load_weights, pinned, placed_by
 from ..placement.strict import enforce_placement
 from ..serving.decode_image import fit
-from ..serving.outputs import serving_outputs
+from ..serving.outputs import placeholders, serving_outputs
 from .target import implements
 
 _ROWS_AT_ONCE = 4096
@@ -39,23 +42,41 @@ def predict(
             if assignment.missing:
                 send(Notice(fallback_warning(device, assignment.missing), is_warning=True))
         model, session = create_model(request.config), context.session
+        network = make_network(model, spec)
         layout = request.layout.with_head(model.head_scopes)
         with session.graph.as_default():
             if (rows := arguments.get("rows")) is not None:
-                dtype = tf.as_dtype(spec.input_dtype)
-                batches = iter(np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)))
+                size = _ROWS_AT_ONCE if model.compiles_well else request.config.train.batch_size
+                batches = _batches(
+                    rows, size if isinstance(size, int) else DEFAULT_BATCH_SIZE, send
+                )
+                with on_host():
+                    inputs = placeholders(spec)
             else:
-                dtype, reader = tf.float32, _ImageReader(session, spec, request)
+                reader = _ImageReader(session, spec, request)
                 batches = reader.batches(arguments["images"], send)
-            inputs = tf.compat.v1.placeholder(dtype, (None, *spec.input_shape))
+                inputs = tf.compat.v1.placeholder(tf.float32, (None, *spec.input_shape))
             with placed_by(session.graph, layout):
-                network = build_pinned(model, spec, layout)
-                outputs = serving_outputs(model, network, spec, inputs)
+                outputs = serving_outputs(model, pinned(network, model, layout), spec, inputs)
         enforce_placement(context.distribution)
         load_weights(session, network, checkpoint.weights, outputs.values())
-        found = [session.run(outputs, {inputs: batch}) for batch in batches]
+        found = [
+            session.run(outputs, dict(list_arrays(map_arrays(_pair, inputs, x)))) for x in batches
+        ]
     joined = {name: np.concatenate([each[name] for each in found]) for name in outputs if found}
     return {"answers": joined, "unreadable": reader.unreadable if reader else {}}
+
+
+def _batches(rows: Arrays, size: int, send: Send) -> Iterator[Arrays]:
+    total = len(list_arrays(rows)[0])
+    for number, start in enumerate(range(0, total, size)):
+        if number % (1 + total // size // 100) == 0:
+            send(Activity("predicting", start, total))
+        yield map_arrays(operator.itemgetter(slice(start, start + size)), rows)
+
+
+def _pair(placeholder: Any, array: Array) -> tuple[Any, Array]:
+    return placeholder, array
 
 
 class _ImageReader:

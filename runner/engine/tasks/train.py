@@ -3,22 +3,27 @@
 import math
 import signal
 import threading
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from ...contract import Stream
 from ...errors import RequestError
 from ...jobs import tasks
 from ...jobs.interrupts import ending_signals
 from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send
 from ...runs.checkpoints import Checkpoint, checkpoint_name, newest_checkpoint, read_checkpoint
 from ...runs.metrics import MetricsLog
-from ..job_context import JobContext, describe_data, job_context, load_model_and_data
+from ..job_context import JobContext, job_context
 from ..placement.strict import enforce_placement
 from ..training import workers
 from ..training.diagnostics import write_diagnostics
 from ..training.loop import Loop
 from ..training.traced_steps import StepTracer
 from ..training.trainer import Trainer
-from ..training.warm_start import first_weights
+from .preparation import build_trainer, new_run_weights
 from .target import implements
 
 
@@ -26,10 +31,11 @@ from .target import implements
 def train(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
     """Goes on from the folder's newest checkpoint, if it has one."""
     with job_context(request, send) as context:
-        trainer, tracer = _build(request, context, send)
+        checkpoint = newest_checkpoint(request.folder, lambda x: send(Notice(x, is_warning=True)))
+        trainer, tracer = _build(request, context, send, checkpoint)
         metrics_log, collectives = MetricsLog(request.folder), context.distribution.collectives
         loop = Loop(trainer, tracer, request.config, request.folder, metrics_log, send)
-        _begin(request, trainer, loop, send)
+        _begin(request, trainer, loop, checkpoint, send)
         send(Accepted(loop.step))
         if collectives:
             workers.adopt_chiefs_state(collectives, trainer, loop.step)
@@ -42,8 +48,8 @@ def train(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
         if collectives:
             workers.stop_workers(collectives, loop.is_done)
     if not loop.is_done:
-        checkpoint = checkpoint_name(loop.step) if loop.step else None
-        return Outcome("interrupted", loop.step, checkpoint=checkpoint)
+        saved = checkpoint_name(loop.step) if loop.step else None
+        return Outcome("interrupted", loop.step, checkpoint=saved)
     tracer.write_report(loop.state.measured.get("perf/input_wait_share"))
     return _finish(request, trainer, loop, metrics_log, send)
 
@@ -64,18 +70,10 @@ def train_as_worker(request: JobRequest, _: tasks.NoArguments, send: Send) -> Ou
     return order
 
 
-def _build(request: JobRequest, context: JobContext, send: Send) -> tuple[Trainer, StepTracer]:
-    model, data = load_model_and_data(request, send)
-    send(describe_data(request, data, train=data.train, validation=data.validation))
-    send(Activity("building the model"))
-    trainer = Trainer(request, context.distribution, model, data)
-    if (size := trainer.plan.batch_size) < (replicas := context.distribution.replicas.count):
-        text = (
-            f"train.batch_size={size} is too small to share among {replicas} replicas, so they "
-            "take turns, and are slower than one.\nIt counts the examples of all of them: "
-            f"try train.batch_size={32 * replicas}."
-        )
-        send(Notice(text, is_warning=True))
+def _build(
+    request: JobRequest, context: JobContext, send: Send, checkpoint: Checkpoint | None = None
+) -> tuple[Trainer, StepTracer]:
+    trainer = build_trainer(request, context.distribution, send, checkpoint)
     enforce_placement(context.distribution)
     if collectives := context.distribution.collectives:
         workers.require_same_job(collectives, request, trainer)
@@ -96,19 +94,28 @@ def _cache_features(
     return {"perf/cache_seconds": seconds} if seconds else {}
 
 
-def _begin(request: JobRequest, trainer: Trainer, loop: Loop, send: Send) -> None:
-    checkpoint = newest_checkpoint(request.folder, lambda text: send(Notice(text, is_warning=True)))
+def _begin(
+    request: JobRequest, trainer: Trainer, loop: Loop, checkpoint: Checkpoint | None, send: Send
+) -> None:
     if checkpoint is None:
-        trainer.start(first_weights(request, trainer, send))
+        trainer.start(new_run_weights(request, trainer, send))
         return
     _require_same_experiment(checkpoint, trainer)
     loop.continue_from(checkpoint)
     send(Notice(f"Going on from the checkpoint of step {checkpoint.step:,}."))
+    if isinstance(trainer.data.train, Stream) and not loop.is_done:
+        text = (
+            "The data is a stream, which is read again up to where the run stopped. If it shuffles "
+            "or augments at random, the steps from here on differ from an uninterrupted run's."
+        )
+        send(Notice(text))
 
 
 def _require_same_experiment(checkpoint: Checkpoint, trainer: Trainer) -> None:
     data = trainer.data
-    if (checkpoint.data_fingerprint, checkpoint.spec) != (data.fingerprint, data.spec):
+    # Earlier releases saved neither, and the fingerprint covers both.
+    spec = replace(checkpoint.spec, target=data.spec.target, has_pixels=data.spec.has_pixels)
+    if (checkpoint.data_fingerprint, spec) != (data.fingerprint, data.spec):
         raise RequestError(
             "The data has changed since the run began, so going on would be another experiment.",
             "Put the data back, or start a new run from these weights with train.init_from=RUN.",
@@ -158,7 +165,16 @@ def _finish(
         "finished",
         loop.step,
         metrics={key: value for key, value in metrics.items() if math.isfinite(value)},
-        summary=summary | dict(trainer.model.summarize(trainer.weight_values())),
+        summary=summary | _plain(trainer.model.summarize(trainer.weight_values())),
         checkpoint=checkpoint_name(reported_step),
         best_checkpoint=best,
     )
+
+
+def _plain(value: Any) -> Any:
+    """With Python's values in place of NumPy's, which JSON lacks."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

@@ -7,9 +7,10 @@ are far from those of a batch.
 import numpy as np
 import tensorflow as tf
 
-from ...contract import Array, Tensor
+from ...contract import Array, Stream, Tensor
 from ..input.feeds import EvaluationFeed
 from ..model import variables
+from ..model.eager import with_constants
 from .trainer import Trainer
 
 _WIDE_GAP = 0.2
@@ -18,6 +19,8 @@ _MOST_EXAMPLES = 128
 
 def batch_norm_warning(trainer: Trainer, inferred_labels: Array) -> str | None:
     """Compares both modes on the same validation examples, so overfitting plays no part."""
+    if isinstance(trainer.data.validation, Stream) or trainer.data.spec.named_inputs:
+        return None
     targets = trainer.data.validation.targets
     # Shuffled, since a batch of one class has statistics of its own.
     rows = np.random.default_rng(0).permutation(len(targets))[:_MOST_EXAMPLES]
@@ -50,12 +53,14 @@ def _labels_in_training_mode(trainer: Trainer, trainable: set[str], rows: Array)
     session, layout, size = trainer.session, trainer.layout, trainer.plan.examples_at_once
 
     def label(inputs: Tensor) -> Tensor:
-        return trainer.model.predict(trainer.network(inputs, training=True))["label"]
+        outputs = trainer.model.call_network(trainer.network, inputs, True)
+        return trainer.model.predict(outputs)["label"]
 
     with session.graph.as_default():
         feed = EvaluationFeed(trainer.data, min(size, len(rows)))
         with (
             tf.device(layout.tensorflow_name(layout.main)),
+            with_constants(),
             variables.training_only(trainer.network, trainable),
         ):
             batch = tf.compat.v1.placeholder(feed.inputs.dtype, feed.inputs.shape)

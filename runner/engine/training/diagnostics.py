@@ -15,17 +15,20 @@ from .trainer import Trainer
 
 
 def write_diagnostics(folder: Path, trainer: Trainer, evaluation: Evaluation, send: Send) -> None:
-    spec, validation = trainer.data.spec, trainer.data.validation
+    spec, targets = trainer.data.spec, evaluation.targets
+    if targets is None:
+        return
     if spec.class_names:
         labels = evaluation.predictions["label"]
-        matrix = confusion_matrix(validation.targets, labels, len(spec.class_names))
+        matrix = confusion_matrix(targets, labels, len(spec.class_names))
         warnings = [
             write_confusion(folder, matrix, spec.class_names),
             one_class_warning(matrix, spec.class_names),
             batch_norm_warning(trainer, labels),
         ]
     else:
-        warnings = [write_fit(folder, spec, validation, evaluation.predictions["value"])]
+        plotted = evaluation.examples_of(trainer.data.validation)
+        warnings = [write_fit(folder, spec, plotted, evaluation.predictions["value"])]
     for warning in filter(None, warnings):
         send(Notice(warning, is_warning=True))
 

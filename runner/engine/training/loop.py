@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from ...config.schema import Config
 from ...errors import JobError
 from ...jobs.messages import Activity, Evaluated, Progress, Send
@@ -19,6 +21,7 @@ from .trainer import Trainer
 
 # Signals and the progress bar wait for a call to end.
 _SECONDS_A_CALL = 1.0
+_SAMPLED = "eval/accuracy"
 
 
 @dataclass
@@ -31,6 +34,7 @@ class LoopState:
     # Of the steps since the loss was last logged.
     loss_sum: float = 0.0
     loss_steps: int = 0
+    metric_state: list[float] = field(default_factory=list)
     # For a resume that finds no step left to measure.
     measured: dict[str, float] = field(default_factory=dict)
 
@@ -63,6 +67,8 @@ class Loop:
         self._trainer.restore(checkpoint.arrays, checkpoint.step)
         self.step = self.saved_step = checkpoint.step
         self.state = LoopState(**checkpoint.progress)
+        if len(self.state.metric_state) == len(self._trainer.metric_state):
+            self._trainer.metric_state = np.array(self.state.metric_state)
 
     @property
     def out_of_patience(self) -> bool:
@@ -85,6 +91,8 @@ class Loop:
                 self._log()
             if is_last or _is_due(self.step, self._plan.eval_every):
                 self._evaluate()
+            elif self.step in self._plan.samples:
+                self._evaluate_sample()
             overdue = time.monotonic() - self._saved_at >= self._config.train.checkpoint_seconds
             is_best = self.state.best_step == self.step
             if overdue or is_best or _is_due(self.step, self._plan.checkpoint_every):
@@ -120,6 +128,7 @@ class Loop:
         self._send(Progress(self.step, total, loss, self._timing.examples_per_second, seconds_left))
 
     def _not_finite(self, what: str, value: float, step: int) -> JobError:
+        rate = self._plan.stages[0].learning_rate
         if step == 1:
             remedy = (
                 "That is the first step, so look for NaN or huge values in the data or weights."
@@ -127,7 +136,7 @@ class Loop:
         else:
             remedy = (
                 "The learning rate is probably too high. Try optimizer.learning_rate="
-                f"{self._config.optimizer.learning_rate / 10:g}, or train.clip_norm=1."
+                f"{rate / 10:g}, or train.clip_norm=1."
             )
         return JobError(f"{what} became {value} at step {step}.", remedy)
 
@@ -137,9 +146,15 @@ class Loop:
             "train/loss": self.state.loss_sum / self.state.loss_steps,
             "train/learning_rate": float(stage.learning_rates(self.step - 1, 1)[0]),
         }
+        metrics = {f"train/{name}": x for name, x in self._trainer.take_metrics().items()} | metrics
         self._metrics_log.record(self.step, metrics)
         self.state.measured |= metrics
         self.state.loss_sum, self.state.loss_steps = 0.0, 0
+
+    def _evaluate_sample(self) -> None:
+        """Only for the curve: it decides nothing."""
+        metrics = self._trainer.evaluate(sample=True).metrics
+        self._metrics_log.record(self.step, {k: x for k, x in metrics.items() if k == _SAMPLED})
 
     def _evaluate(self) -> None:
         self._send(Activity("evaluating"))
@@ -160,6 +175,7 @@ class Loop:
 
     def _save(self) -> None:
         self.state.measured |= self._tracer.metrics | self._timing.metrics()
+        self.state.metric_state = self._trainer.metric_state.tolist()
         checkpoint = Checkpoint(
             step=self.step,
             examples_seen=self.step * self._plan.batch_size,

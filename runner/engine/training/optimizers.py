@@ -17,7 +17,7 @@ from ..model.variables import Variable, slot_variable
 class Optimizer:
     """Updates the variables that it is given by path. Its own are in `slots`, also by path."""
 
-    def __init__(self, config: kinds.OptimizerConfig, variables: Mapping[str, Variable]) -> None:
+    def __init__(self, config: kinds.FusedOptimizer, variables: Mapping[str, Variable]) -> None:
         self._config = config
         self._variables = variables
         self._starts = _slot_starts(config)
@@ -80,7 +80,7 @@ class Optimizer:
                 assert_never(config)
 
 
-def _slot_starts(config: kinds.OptimizerConfig) -> dict[str, float]:
+def _slot_starts(config: kinds.FusedOptimizer) -> dict[str, float]:
     """Each slot's first value, under the name of its kernel's argument."""
     match config:
         case kinds.Momentum():

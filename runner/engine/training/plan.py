@@ -1,6 +1,7 @@
 """A run's length, stages, learning rates and intervals, in steps. Nothing here is a tensor."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 
 from ...config.optimization import Cosine, Exponential, Polynomial, ScheduleConfig
 from ...config.schema import Config
-from ...contract import Array
+from ...contract import Array, Stream
 from ...errors import RequestError
+from ..input.streams import DEFAULT_BATCH_SIZE
 
 ALL_LAYERS = "all"
+_FEWEST_POINTS = 5  # of a classifier's curve
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Stage:
     learning_rate: float
     schedule: ScheduleConfig
     steps_per_epoch: float
+    # The rates of a Keras schedule for these step numbers, in place of `learning_rate`.
+    own_rates: Callable[[Array], Array] | None = None
 
     def learning_rates(self, step: int, count: int) -> Array:
         """The rates of the `count` updates that follow `step` steps of the run."""
@@ -32,7 +37,8 @@ class Stage:
         return np.asarray(self._decayed(done) * warm_up, dtype=np.float64)
 
     def _decayed(self, done: Array) -> Any:
-        peak, length = self.learning_rate, self.end - self.start
+        peak = self.own_rates(done) if self.own_rates else self.learning_rate
+        length = self.end - self.start
         match self.schedule:
             case Cosine(end_learning_rate=end):
                 return end + (peak - end) * (1 + np.cos(np.pi * done / length)) / 2
@@ -55,6 +61,9 @@ class Plan:
     log_every: int
     eval_every: int  # 0: only at the end
     checkpoint_every: int  # 0: not by steps
+    own_batches: bool = False  # a stream's batches are taken as they are
+    # Steps after which a sample is evaluated, only so that a short run has a curve.
+    samples: tuple[int, ...] = ()
 
     @property
     def total_steps(self) -> int:
@@ -73,14 +82,29 @@ class Plan:
         """The next step at which anything but training is due."""
         intervals = filter(None, (self.log_every, self.eval_every, self.checkpoint_every))
         due = [(step // interval + 1) * interval for interval in intervals]
+        due += [sample for sample in self.samples if sample > step]
         return min(self.stages[self.stage_after(step)].end, *due)
 
 
-def make_plan(config: Config, examples: int, replicas: int = 1) -> Plan:
-    train, rate = config.train, config.optimizer.learning_rate
+def make_plan(
+    config: Config,
+    examples: int,
+    replicas: int = 1,
+    *,
+    stream: Stream | None = None,
+    keras_rates: Callable[[Array], Array] | None = None,
+    has_classes: bool = False,
+) -> Plan:
+    """`keras_rates` are those of `compile()`, for a config that has no learning rate."""
+    train, own_size = config.train, stream.batch_size if stream else None
+    if stream is not None and stream.is_endless and (not train.steps or train.batch_size == "all"):
+        raise RequestError(
+            "The training data has no end, or none in sight, so it has no epochs.",
+            "Set train.steps, and a number for train.batch_size.",
+        )
     # Training has had `auto` turned into a number. `check` takes it for the default.
     size = examples if train.batch_size == "all" else train.batch_size
-    batch_size = size if isinstance(size, int) else 32
+    batch_size = size if isinstance(size, int) else own_size or DEFAULT_BATCH_SIZE
     pieces = replicas * train.accumulate
     if train.accumulate > 1 and batch_size < pieces:
         raise RequestError(
@@ -88,13 +112,21 @@ def make_plan(config: Config, examples: int, replicas: int = 1) -> Plan:
             f"the replicas, times train.accumulate={train.accumulate}.",
             f"It counts the examples of all of them. Set train.batch_size={pieces} or more.",
         )
-    per_epoch = examples / batch_size
+    own_batches = batch_size == own_size and pieces == 1
+    per_epoch = stream.batches if stream and own_batches else examples / batch_size
 
     def steps_in(epochs: float) -> int:
         return max(1, math.ceil(round(epochs * per_epoch, 9)))
 
     total = train.steps or steps_in(train.epochs or 0)
-    stages = [Stage(0, total, train.trainable, rate, config.schedule, per_epoch)]
+    rate, rates = config.optimizer.learning_rate, None
+    if rate is None:
+        assert keras_rates is not None
+        rate, rates = (
+            float(keras_rates(np.linspace(0, total - 1, 100, dtype=int)).max()),
+            keras_rates,
+        )
+    stages = [Stage(0, total, train.trainable, rate, config.schedule, per_epoch, rates)]
     if train.unfreeze_epochs:
         start, total = total, total + steps_in(train.unfreeze_epochs)
         rate = train.unfreeze_learning_rate or rate / 10
@@ -104,4 +136,11 @@ def make_plan(config: Config, examples: int, replicas: int = 1) -> Plan:
         eval_every = steps_in(max(1, round(total / per_epoch / 10)))
     log_every = train.log_every or max(1, total // 100)
     at_once = max(1, batch_size // pieces)
-    return Plan(batch_size, at_once, stages, log_every, eval_every, train.checkpoint_every)
+    samples: set[int] = set()
+    if has_classes and train.eval_every is None and total <= eval_every * (_FEWEST_POINTS - 1):
+        samples = {n * total // _FEWEST_POINTS for n in range(1, _FEWEST_POINTS)}
+    return Plan(
+        *(batch_size, at_once, stages, log_every, eval_every, train.checkpoint_every),
+        own_batches=own_batches,
+        samples=tuple(sorted(step for step in samples if step % eval_every)),
+    )

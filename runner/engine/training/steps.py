@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ...config.optimization import Compiled
 from ...config.schema import Config
-from ...contract import Model, Network, Tensor
+from ...contract import Array, Model, Network, Split, Tensor
 from ...errors import RequestError
-from ..input.feeds import FeedDict, TrainingFeed, on_host
-from ..model.load import per_example
+from ..adapter.optimizer import KerasOptimizer
+from ..input.columns import Columns
+from ..input.feeds import Batch, FeedDict, TrainingFeed, on_host
+from ..model.scorer import Scorer
 from ..model.variables import Variable, by_path, training_only
 from ..session.grappler import flat_dropout
 from ..session.replicas import Replicas, Tensors
@@ -22,8 +25,8 @@ from .loss_scale import LossScale
 from .optimizers import Optimizer
 from .plan import Stage
 
-# Travels with the gradients, which are named by their variables' paths.
-_LOSS = ""
+# These travel with the gradients, which are named by their variables' paths.
+_LOSS, _METRICS = "", "/"
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,14 @@ class StepInputs:
     compiled: bool
     fixed_length: bool = False  # every call runs the feed's most steps, and undoes the needless
     loss_scale: LossScale | None = None
+    scorer: Scorer | None = None  # one that an Evaluator has set up
+    columns: Columns | None = None
+    class_weights: Array | None = None
 
 
 class TrainSteps:
-    """One stage's steps. `outputs` are how many ran, their losses' sum, and the wait for input.
+    """One stage's steps. `outputs` are how many ran, their losses' sum, the wait for input, and
+    the Scorer's state.
 
     A call ends early at a loss that is not finite, and the sum is then not finite either.
     """
@@ -62,50 +69,76 @@ class TrainSteps:
         self._variables = {
             path: variable for path, variable in weights.items() if path in trainable
         }
-        self.optimizer = Optimizer(step_inputs.config.optimizer, self._variables)
+        self._keras_variables = {
+            x.path: x for x in step_inputs.network.trainable_weights if x.path in trainable
+        }
+        self.optimizer = self._make_optimizer()
         self._loss_scale = step_inputs.loss_scale or LossScale(step_inputs.network)
+        # Keras's optimizers treat an embedding's sparse gradient in a way of their own.
+        self._keeps_sparse = isinstance(self.optimizer, KerasOptimizer) and not (
+            step_inputs.replicas.count * step_inputs.config.train.accumulate > 1
+            or self._loss_scale.variables
+        )
         self._first_step = tf.compat.v1.placeholder(tf.int64, (), "first_step")
         self._count = tf.compat.v1.placeholder(tf.int64, (), "step_count")
         self._rates = tf.compat.v1.placeholder(
             tf.float64, (self.feed.most_steps,), "learning_rates"
         )
+        assert step_inputs.scorer is not None
+        self._scorer = step_inputs.scorer
+        self._metrics = tf.compat.v1.placeholder(tf.float64, (self._scorer.size,), "metrics")
         train = tf.function(self._train, jit_compile=step_inputs.compiled or None, autograph=False)
         with (
             training_only(step_inputs.network, in_training_mode),
             flat_dropout(step_inputs.network),
         ):
-            self.outputs = train(self._first_step, self._count, self._rates)
+            self.outputs = train(self._first_step, self._count, self._rates, self._metrics)
 
-    def values(self, step: int, count: int) -> FeedDict:
+    def values(self, step: int, count: int, metrics: Array | None = None) -> FeedDict:
         rates = np.zeros(self.feed.most_steps)
         rates[:count] = self._stage.learning_rates(step, count)
         feed = {self._first_step: step, self._count: count, self._rates: rates}
+        feed[self._metrics] = np.zeros(self._scorer.size) if metrics is None else metrics
         return feed | self.feed.values(step, count)
 
-    def _train(self, first_step: Tensor, count: Tensor, rates: Tensor) -> list[Tensor]:
+    def _make_optimizer(self) -> Optimizer | KerasOptimizer:
+        config = self._inputs.config
+        if not isinstance(config.optimizer, Compiled):
+            return Optimizer(config.optimizer, self._variables)
+        # Its state belongs to the weights that it was saved with.
+        has_other_weights = config.train.init_from or config.model.get("weights", "none") != "none"
+        goes_on = self._stage.start == 0 and not has_other_weights
+        return KerasOptimizer(self._inputs.model.keras_optimizer(), self._keras_variables, goes_on)
+
+    def _train(
+        self, first_step: Tensor, count: Tensor, rates: Tensor, metrics: Tensor
+    ) -> list[Tensor]:
         # Each replica gets its share from the host, not by way of the first replica.
         feeding = on_host if self._inputs.replicas.count > 1 else contextlib.nullcontext
         with feeding():
             self.feed.begin_call()
         first_step, count, rates = (tf.identity(x) for x in (first_step, count, rates))
 
-        def goes_on(done: Tensor, losses: Tensor, _: Tensor) -> Tensor:
+        def goes_on(done: Tensor, losses: Tensor, *_: Tensor) -> Tensor:
             return (done < count) & tf.math.is_finite(losses)
 
-        def one_step(done: Tensor, losses: Tensor, waited: Tensor) -> list[Tensor]:
+        def one_step(done: Tensor, losses: Tensor, waited: Tensor, so_far: Tensor) -> list[Tensor]:
             with feeding():
                 batch, wait = self.feed.batch(done)
             rate, step = tf.gather(rates, done, name="learning_rate"), first_step + done
             update = functools.partial(self._update, rate=rate, step=step)
             replicas, size = self._inputs.replicas, self._inputs.batch_size
-            loss = replicas.step(batch, size, step, self._accumulate, update)[_LOSS]
+            compute = functools.partial(self._accumulate, so_far)
+            sums = replicas.step(batch, size, step, compute, update)
             return [
                 tf.add(done, 1, "steps_done"),
-                tf.add(losses, tf.cast(loss, tf.float64), "loss_sum"),
+                tf.add(losses, tf.cast(sums[_LOSS], tf.float64), "loss_sum"),
                 tf.add(waited, wait, "input_wait"),
+                tf.add(so_far, sums[_METRICS], "metrics_so_far"),
             ]
 
         start = [tf.constant(0, tf.int64), tf.constant(0, tf.float64), tf.constant(0, tf.float64)]
+        start.append(tf.identity(metrics))
         if self._inputs.fixed_length:
             return _masked_loop(goes_on, one_step, start, self.feed.most_steps, self._mutable())
         return list(tf.while_loop(goes_on, one_step, start, parallel_iterations=1))
@@ -117,38 +150,40 @@ class TrainSteps:
         own = [variable for family in families for variable in family.values()]
         return [*(variable.value for variable in given.network.variables), *own]
 
-    def _accumulate(self, inputs: Tensor, targets: Tensor, size: int | Tensor) -> Tensors:
+    def _accumulate(self, so_far: Tensor, *share: Tensor) -> Tensors:
         """Goes through a replica's examples in pieces, one after another, to spare memory."""
-        pieces = self._inputs.config.train.accumulate
+        batch, size, pieces = share[:-1], share[-1], self._inputs.config.train.accumulate
         if pieces == 1:
-            return self._contribution(inputs, targets, size)
+            return self._contribution(batch, size, so_far)
         reached: set[str] = set()
 
         def add_piece(piece: Tensor, sums: Tensors) -> tuple[Tensor, Tensors]:
             start, end = piece * size // pieces, (piece + 1) * size // pieces
-            found = self._contribution(inputs[start:end], targets[start:end], end - start)
+            rows = tuple(column[start:end] for column in batch)
+            found = self._contribution(rows, end - start, so_far + sums[_METRICS])
             reached.update(found)
             return piece + 1, sums | {
                 k: sums[k] + tf.cast(x, sums[k].dtype) for k, x in found.items()
             }
 
         zeros = {path: tf.zeros(v.shape, v.dtype) for path, v in self._variables.items()}
+        zeros[_METRICS] = tf.zeros_like(so_far)
         first = tf.constant(0, tf.int64), zeros | {_LOSS: tf.constant(0, tf.float64)}
         _, sums = tf.while_loop(lambda n, _: n < pieces, add_piece, first, parallel_iterations=1)
         return {name: total for name, total in sums.items() if name in reached}
 
-    def _contribution(self, inputs: Tensor, targets: Tensor, size: int | Tensor) -> Tensors:
-        """What these `size` examples add to the whole batch's loss and gradients."""
+    def _contribution(self, columns: Batch, size: int | Tensor, so_far: Tensor) -> Tensors:
+        """What these `size` examples add to the whole batch's loss, gradients and metrics."""
+        given, scorer = self._inputs, self._scorer
+        batch = given.columns.as_split(columns) if given.columns else Split(*columns)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(list(self._variables.values()))
-            losses = self._inputs.model.loss(self._inputs.forward(inputs, training=True), targets)
-            loss = tf.reduce_mean(per_example(losses, self._inputs.model, "loss"))
-            if penalties := self._inputs.network.losses:
-                loss += tf.add_n([tf.cast(penalty, loss.dtype) for penalty in penalties])
+            outputs = given.model.call_network(given.forward, batch.inputs, True)
+            loss = scorer.loss(batch, outputs, True, given.class_weights)
             loss *= tf.cast(size, loss.dtype) / self._inputs.batch_size
             scaled = self._loss_scale.scaled(loss)
         gradients = {
-            path: tf.convert_to_tensor(gradient)
+            path: gradient if self._keeps_sparse else tf.convert_to_tensor(gradient)
             for path, gradient in tape.gradient(scaled, self._variables).items()
             if gradient is not None
         }
@@ -158,10 +193,14 @@ class TrainSteps:
                 "trains.",
                 "Check train.trainable, and that `loss` is differentiable.",
             )
-        return gradients | {_LOSS: loss}
+        with tf.name_scope("metrics"):
+            change = scorer.change(batch, outputs, lambda: so_far)
+            if tf.is_tensor(size):  # a replica with no example of its own repeats another's
+                change *= tf.cast(size > 0, tf.float64)
+        return gradients | {_LOSS: loss, _METRICS: change}
 
     def _update(self, sums: Tensors, rate: Tensor, step: Tensor) -> None:
-        gradients = {path: gradient for path, gradient in sums.items() if path != _LOSS}
+        gradients = {path: gradient for path, gradient in sums.items() if path in self._variables}
         self._loss_scale.apply(gradients, functools.partial(self._descend, rate=rate, step=step))
 
     def _descend(self, gradients: Tensors, rate: Tensor, step: Tensor) -> None:
@@ -169,6 +208,10 @@ class TrainSteps:
             clipped, _ = tf.clip_by_global_norm(list(gradients.values()), limit)
             gradients = dict(zip(gradients, clipped, strict=True))
         self.optimizer.apply(gradients, rate, step - self._stage.start)
+        if isinstance(self.optimizer, Optimizer):  # Keras's own apply the constraints
+            for variable in self._keras_variables.values():
+                if variable.constraint is not None:
+                    variable.assign(variable.constraint(variable))
         self._inputs.averages.update(step)
 
 

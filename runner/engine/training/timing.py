@@ -17,7 +17,7 @@ class Timing:
         self._first_call_seconds: float | None = None
         self._calls: list[tuple[int, float]] = []
         # Running totals, since a long run makes millions of calls and reports after each.
-        self._steps = 0
+        self._steps = self._examples = 0
         self._seconds = self._input_wait_seconds = self._earlier_stages_seconds = 0.0
 
     def add_traced(self, call: StepsResult) -> None:
@@ -27,17 +27,19 @@ class Timing:
         # The next stage's steps may take a hundred times as long, so its speed stands alone.
         self._earlier_stages_seconds += self._seconds
         self._calls.clear()
+        self._examples = 0
         self._steps, self._seconds, self._input_wait_seconds = 0, 0.0, 0.0
 
     def add(self, call: StepsResult) -> None:
         self._calls.append((call.steps, call.seconds))
         self._steps += call.steps
+        self._examples += call.examples or call.steps * self._batch_size
         self._seconds += call.seconds
         self._input_wait_seconds += call.input_wait_seconds
 
     @property
     def examples_per_second(self) -> float | None:
-        return self._steps * self._batch_size / self._seconds if self._calls else None
+        return self._examples / self._seconds if self._calls else None
 
     def steps_in(self, seconds: float) -> int:
         """Judged by the last call."""
@@ -71,7 +73,7 @@ class Timing:
         for call_steps, call_seconds in self._calls:
             steps, seconds = steps + call_steps, seconds + call_seconds
             if steps * _WINDOWS >= self._steps:
-                speeds.append(steps * self._batch_size / seconds)
+                speeds.append(steps * self._examples / self._steps / seconds)
                 steps, seconds = 0, 0.0
         return speeds
 

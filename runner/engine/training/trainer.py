@@ -2,28 +2,38 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from ...contract import Array, Data, Model
+from ...config.optimization import Compiled
+from ...contract import Array, Data, Model, Stream, list_arrays
 from ...errors import RequestError, suggest
 from ...jobs.messages import JobRequest
 from ...runs.checkpoints import AVERAGES, OPTIMIZER, RANDOM, WEIGHTS
 from ...scopes import in_any_scope, require_matches
+from ..adapter.optimizer import learning_rates
+from ..input.columns import Columns
 from ..input.feeds import MOST_STEPS_A_CALL, EvaluationFeed, training_feed
+from ..metrics.balance import balanced_class_weights
 from ..model import variables
 from ..model.evaluator import Evaluation, Evaluator, evaluation_feed
-from ..model.restore import build_pinned, placed_by
+from ..model.load import make_network
+from ..model.restore import pinned, placed_by
+from ..model.scorer import Scorer
+from ..model.vocabularies import vocabularies_of
 from ..session.distribution import Distribution
 from .ema import MovingAverages
 from .feature_cache import FeatureCache
 from .loss_scale import LossScale
-from .plan import ALL_LAYERS, Stage, make_plan
+from .plan import ALL_LAYERS, Plan, Stage, make_plan
 from .steps import StepInputs, TrainSteps
 
 _LOSS_SCALE = "loss_scale/"
+_SAMPLE_SIZES = 32, 256  # the least and the most
+_FEATURES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,7 @@ class StepsResult:
     seconds: float
     input_wait_seconds: float
     trace: Any = None  # the RunMetadata, if it was asked for
+    examples: int | None = None  # None: a whole batch in every step
 
 
 class Trainer:
@@ -42,8 +53,13 @@ class Trainer:
         self, request: JobRequest, distribution: Distribution, model: Model, data: Data
     ) -> None:
         self.session, self._replicas = distribution.session, distribution.replicas
-        self._config, self.model, self.data = request.config, model, data
-        self.plan = make_plan(self._config, len(data.train), self._replicas.count)
+        self._config, self.model, self._threads = request.config, model, request.threads
+        self.network = make_network(model, data.spec, to_train=True)
+        self.data = replace(
+            data, spec=replace(data.spec, vocabularies=vocabularies_of(self.network))
+        )
+        self.plan = self._make_plan()
+        self._scorer = Scorer(model, self.network, data.spec, self._config)
         self.layout = request.layout.with_head(model.head_scopes)
         self.cache: FeatureCache | None = None
         self._cache_is_current = False
@@ -51,6 +67,8 @@ class Trainer:
             self._build(request)
         self._state = self._name_state()
         self._require_metrics()
+        # The Scorer's state for the steps since `take_metrics`.
+        self.metric_state: Array = np.zeros(self._scorer.size)
 
     def most_steps_after(self, step: int) -> int:
         """In one call."""
@@ -81,6 +99,7 @@ class Trainer:
     def initialize(self) -> None:
         """Comes first. In a cluster the initialisers talk, so every worker must call it once."""
         variables.write(self.session, self._state, {})
+        variables.fill_tables(self.session)
 
     def start(self, weights: Mapping[str, Array]) -> None:
         """Begins at step 0, with these weights, by path, in place of the initialisers'."""
@@ -117,41 +136,81 @@ class Trainer:
         self._cache_is_current &= stage == 0
         trace = None if options is None else tf.compat.v1.RunMetadata()
         began = time.perf_counter()
-        feed = self._stages[stage].values(step, count)
+        feed = self._stages[stage].values(step, count, self.metric_state)
         fed = time.perf_counter()
-        done, loss_sum, waited = self.session.run(self._stages[stage].outputs, feed, options, trace)
+        outputs = self._stages[stage].outputs
+        done, loss_sum, waited, metrics = self.session.run(outputs, feed, options, trace)
         seconds = time.perf_counter() - began
         if trace is not None and self.cache is not None and stage == 0:
             trace.partition_graphs.extend(self.cache.trace.partition_graphs)
-        return StepsResult(int(done), float(loss_sum), seconds, float(waited) + fed - began, trace)
+        examples, self.metric_state = int(metrics[0] - self.metric_state[0]), metrics
+        waited = float(waited) + fed - began
+        return StepsResult(int(done), float(loss_sum), seconds, waited, trace, examples)
 
-    def evaluate(self) -> Evaluation:
+    def take_metrics(self) -> dict[str, float]:
+        """Of the training steps since the last call, each measured before its update."""
+        state, self.metric_state = self.metric_state, np.zeros(self._scorer.size)
+        return self._scorer.results(state)
+
+    def evaluate(self, *, sample: bool = False) -> Evaluation:
+        """A sample is always the same, and costs little beside the training."""
         evaluator, data = self.evaluator, self.data
         if self.cache is not None and self._cache_is_current:
             evaluator, data = self._head_evaluator, self.cache.data
+        split = data.validation
+        if sample:
+            size = np.clip(self.plan.total_steps * self.plan.batch_size // 10, *_SAMPLE_SIZES)
+            held = len(list_arrays(split.targets)[0])
+            if isinstance(split, Stream) and held < len(split):
+                return Evaluation({}, {})  # its first examples may all be of one class
+            split = split.take(np.sort(np.random.RandomState(0).permutation(held)[:size]))
         with self._averages.in_place_of_weights(self.session):
-            return evaluator.run(self.session, data.validation)
+            return evaluator.run(self.session, split)
 
     def weight_values(self) -> dict[str, Array]:
         """The weights that evaluation uses."""
         return variables.read(self.session, self.weights | self._averages.variables)
 
+    def _make_plan(self) -> Plan:
+        data, rates = self.data, None
+        if isinstance(self._config.optimizer, Compiled):
+            if (optimizer := self.model.keras_optimizer()) is None:
+                raise RequestError(
+                    "optimizer=keras stands for the one of compile(), and this model has none.",
+                    "Choose another, such as optimizer=adam.",
+                )
+            rates = learning_rates(optimizer)
+        if self.model.sums_its_loss and self._replicas.count * self._config.train.accumulate > 1:
+            raise RequestError(
+                'A loss with reduction="sum" cannot be shared among replicas or accumulated.',
+                "Use Keras's default reduction, or one device and train.accumulate=1.",
+            )
+        return make_plan(
+            self._config,
+            len(data.train),
+            self._replicas.count,
+            stream=data.train if isinstance(data.train, Stream) else None,
+            keras_rates=rates,
+            has_classes=bool(data.spec.class_names),
+        )
+
     def _build(self, request: JobRequest) -> None:
         graph, model, data, train = self.session.graph, self.model, self.data, self._config.train
-        feed = evaluation_feed(data, self.plan.examples_at_once)
+        feed = evaluation_feed(data, self.plan.examples_at_once, model, self._threads)
         with placed_by(graph, self.layout):
             with self._replicas.scope():
-                self.network = build_pinned(model, data.spec, self.layout)
+                pinned(self.network, model, self.layout)
                 self.weights = variables.by_path(self.network.weights)
                 self._averages = MovingAverages(self.weights, train.moving_average_decay)
                 self._loss_scale = LossScale(self.network)
-            self.evaluator = Evaluator(model, self.network, data, feed)
+            self.evaluator = Evaluator(model, self.network, data, feed, self._scorer)
             routes = [(self.network, data) for _ in self.plan.stages]
             if train.cache_features and (halves := self._halves()):
                 body, head = halves
                 self.cache = FeatureCache(body, data, feed, request.folder)
                 features = self.cache.data
-                self._head_evaluator = Evaluator(model, head, features, EvaluationFeed(features, 1))
+                cached = EvaluationFeed(features, _FEATURES_AT_ONCE)
+                self._head_evaluator = Evaluator(model, head, features, cached, self._scorer)
                 routes[0] = head, features
         self._stages = [self._steps(s, *r) for s, r in zip(self.plan.stages, routes, strict=True)]
 
@@ -159,7 +218,8 @@ class Trainer:
         """The network's body and its head, if the first stage trains nothing but the head."""
         trainable = self.trainable_in(self.plan.stages[0])
         is_head_only = all(in_any_scope(path, self.model.head_scopes) for path in trainable)
-        return self.model.split_at_head(self.network) if is_head_only else None
+        is_endless = isinstance(self.data.train, Stream) and self.data.train.is_endless
+        return self.model.split_at_head(self.network) if is_head_only and not is_endless else None
 
     def _steps(self, stage: Stage, forward: Callable[..., Any], data: Data) -> TrainSteps:
         config, size, replicas = self._config, self.plan.batch_size, self._replicas
@@ -174,6 +234,8 @@ class Trainer:
             config.seed,
             most_steps,
             deterministic=config.session.deterministic,
+            threads=self._threads,
+            own_batches=self.plan.own_batches,
         )
         # The whole loop as one XLA program, which can live on one device only.
         is_plain = len(self.layout.devices) == replicas.count == config.train.accumulate == 1
@@ -191,6 +253,9 @@ class Trainer:
             compiled,
             fixed_length=compiled and on_gpu,
             loss_scale=self._loss_scale,
+            scorer=self._scorer,
+            columns=Columns(data),
+            class_weights=balanced_class_weights(self.data) if config.train.class_weights else None,
         )
         with placed_by(self.session.graph, self.layout), replicas.scope():
             return TrainSteps(

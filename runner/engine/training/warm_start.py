@@ -7,6 +7,7 @@ from ...contract import Array, DataSpec
 from ...errors import RequestError, nearest
 from ...jobs.messages import JobRequest, Notice, Send
 from ...scopes import HEAD, in_any_scope, in_scope, require_matches
+from ..model.load import weights_are_the_runners
 from .trainer import Trainer
 from .weight_sources import Source, read_source
 
@@ -17,7 +18,8 @@ _MOST_LISTED = 3
 def first_weights(request: JobRequest, trainer: Trainer, send: Send) -> Mapping[str, Array]:
     """Values by variable path. The other variables keep their initialisers'."""
     config, model = request.config, trainer.model
-    name = config.train.init_from or config.model.get("weights") or NO_WEIGHTS
+    weights = config.model["weights"] if weights_are_the_runners(config) else None
+    name = config.train.init_from or weights or NO_WEIGHTS
     source = None if name == NO_WEIGHTS else read_source(str(name), model, send)
     shapes = {path: tuple(variable.shape) for path, variable in trainer.weights.items()}
     known = [*shapes, *(source.values if source else ())]
@@ -31,7 +33,8 @@ def first_weights(request: JobRequest, trainer: Trainer, send: Send) -> Mapping[
         heads = model.head_scopes or (HEAD,)
         restored = choose_weights(source, shapes, trainer.data.spec, heads, excluded, send)
     values = {**model.initial_weights(trainer.data.train), **restored}
-    _tell_counts(trainer, source, restored, values, send)
+    loaded = {x.path for x in trainer.network.weights if getattr(x, "is_loaded", False)}
+    _tell_counts(trainer, source, {*restored, *loaded}, {*values, *loaded}, send)
     return values
 
 
@@ -45,6 +48,12 @@ def choose_weights(
 ) -> dict[str, Array]:
     """The source's values for all variables but the excluded ones and the heads of other tasks."""
     _require_same_features(source, spec)
+    if source.trained_on and source.trained_on.vocabularies != spec.vocabularies:
+        text = (
+            f"{source.name} has other vocabularies, so its weights stand for other words.\n"
+            "Use the same vocabularies, or name the layers after them in train.exclude_scopes."
+        )
+        send(Notice(text, is_warning=True))
     wanted = {path: shape for path, shape in shapes.items() if not in_any_scope(path, excluded)}
     present = [head for head in heads if any(in_scope(path, head) for path in wanted)]
     reset, reason = _heads_to_reset(source, wanted, spec, present)

@@ -1,0 +1,243 @@
+"""`model=keras`: what works in `model.fit`, as a Model."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from ...config.builtin_options import KERAS_SUFFIXES
+from ...contract import Array, Data, DataSpec, Model, Network, Split, Tensor, map_arrays
+from ...errors import RequestError
+from ..keras_internals import compile_arguments, compiled_loss, start_afresh, whole_loss
+from ..model.eager import eagerly
+from . import compiling
+from .applications import Application
+from .sources import load_source, name_by_layers
+from .targets import for_application, with_models_classes
+from .wiring import Wiring, gist
+
+
+class KerasModel(Model):
+    """`source` is module.function, a saved model's path, or a name in `keras.applications`."""
+
+    def __init__(
+        self, source: str, arguments: Mapping[str, Any] | None = None, loss: str | None = None
+    ) -> None:
+        self._source, self._arguments, self._loss_name = source, dict(arguments or {}), loss
+        is_application = "." not in source and not source.lower().endswith(KERAS_SUFFIXES)
+        self._application = Application(source, self._arguments) if is_application else None
+        self._adapted: tuple[Network, Wiring] | None = None
+        self._notices: list[str] = []
+
+    @functools.cached_property
+    def _given(self) -> Network:
+        with eagerly():
+            start_afresh()
+            return load_source(self._source, self._arguments)
+
+    @property
+    def image_size(self) -> int:  # type: ignore[override]
+        if self._application:
+            return self._application.image_size
+        shapes = [x.shape for x in (self._given.built and getattr(self._given, "inputs", [])) or []]
+        return int((len(shapes) == 1 and len(shapes[0]) == 4 and shapes[0][1]) or Model.image_size)
+
+    def adapt_to(self, data: Data) -> Data:
+        if self._application:
+            data = for_application(data)
+        self._adapted = network, wiring = self._wired(data.spec)
+        loss = self._loss_name or compile_arguments(network).get("loss")
+        spec = with_models_classes(data, wiring, compiling.loss_kind(loss), is_open=loss is None)
+        spec = replace(spec, input_shape=wiring.open_shape(spec))
+        self._compile(network, wiring, spec)
+        return replace(data, spec=spec, notices=[*data.notices, *self._notices])
+
+    def build(self, spec: DataSpec) -> Network:
+        if self._adapted is None:
+            self._adapted = self._wired(spec)
+            self._compile(*self._adapted, spec)
+        self._spec, (self._network, self._wiring) = spec, self._adapted
+        self._kind = compiling.loss_kind(loss := compile_arguments(self._network).get("loss"))
+        reductions = {getattr(each, "reduction", "") for each in keras.tree.flatten(loss)}
+        self.sums_its_loss = bool(reductions & {"sum", "none", None})
+        self._build_loss()
+        return self._network
+
+    def call_network(self, network: Network, inputs: Any, training: bool) -> Any:
+        if network is not self._network:  # only its head
+            return network(inputs, training=training)
+        with compiling.without_trackers(network):
+            return network(self._wiring.inputs(inputs), training=training)
+
+    def loss(self, outputs: Any, targets: Tensor) -> Tensor:
+        raise NotImplementedError("a Keras model's loss is of a whole batch: see batch_loss")
+
+    def batch_loss(self, batch: Split, outputs: Any, training: bool) -> Tensor:
+        is_custom = type(self._network).compute_loss is not keras.Model.compute_loss
+        inputs = self._wiring.inputs(batch.inputs) if is_custom else None
+        targets, weights = self._arranged(batch.targets, batch.weights)
+        try:
+            with compiling.without_trackers(self._network):
+                loss = whole_loss(self._network, (inputs, targets, weights), outputs, training)
+        except (ValueError, TypeError, KeyError) as error:
+            raise self._misfit(error) from error
+        return tf.reduce_sum(loss)
+
+    def keras_metrics(self) -> Any:
+        return compiling.CompiledMetrics(self._network, self._arranged)
+
+    def keras_optimizer(self) -> Any:
+        with eagerly():
+            return compiling.plain_optimizer(self._network)
+
+    def predict(self, outputs: Any) -> Mapping[str, Tensor]:
+        named = map_arrays(_in_full_precision, self._wiring.named(outputs))
+        if self._spec.named_targets or len(named) > 1:
+            return dict(named)
+        ((name, value),) = named.items()
+        is_linear = self._wiring.activations[name] is None
+        are_logits = self._kind.from_logits if self._kind.is_crossentropy else is_linear
+        if self._spec.class_names:
+            return _class_predictions(value, are_logits and is_linear)
+        is_binary = self._kind.is_binary or value.shape[-1] == 1
+        if value.shape[1:] == (1,) and self._spec.target and not self._spec.target.shape:
+            value = value[:, 0]
+        if not self._kind.from_logits:
+            return {"value": value}
+        return {
+            "value": value,
+            "probabilities": (tf.sigmoid if is_binary else tf.nn.softmax)(value),
+        }
+
+    def split_at_head(self, network: Network) -> tuple[Callable[..., Any], Network] | None:
+        *before, head = network.layers
+        if not head.weights or self._wiring.has_own_losses or self._spec.named_targets:
+            return None
+        if isinstance(network, keras.Sequential):
+            body = keras.Sequential(before)
+        elif isinstance(getattr(network, "output", None), keras.KerasTensor):
+            body = keras.Model(network.input, head.input)
+        else:
+            return None
+        return lambda inputs: body(self._wiring.inputs(inputs), training=False), head
+
+    def published_weights(self, file: Path | None) -> Mapping[str, Array]:
+        with eagerly():
+            if self._application:
+                return self._application.body_weights(file)
+            if file is None:
+                raise RequestError(
+                    f"Only keras.applications have ImageNet weights, and {self._source} is none.",
+                    "Add model.weights=none: the weights that the model has are kept.",
+                )
+            copy = KerasModel(self._source, self._arguments).build(self._spec)
+            try:
+                copy.load_weights(file)
+            except (ValueError, OSError, KeyError) as error:
+                raise RequestError(
+                    f"{file} does not fit the model: {gist(error)}",
+                    "Give a file that the model's load_weights reads.",
+                ) from error
+            pairs = zip(self._network.weights, copy.weights, strict=True)
+            return {ours.path: theirs.numpy() for ours, theirs in pairs}
+
+    @property
+    def head_scopes(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The last layer that has weights; of several outputs, each one's."""
+        if self._adapted is None:
+            return ()
+        network, wiring = self._adapted
+        weighted = [layer.name for layer in network.layers if layer.trainable_weights]
+        return tuple([name for name in weighted if name in wiring.shapes] or weighted[-1:])
+
+    def _wired(self, spec: DataSpec) -> tuple[Network, Wiring]:
+        if self._application:
+            start_afresh()
+        network = self._application.build(spec) if self._application else self._given
+        with compiling.without_trackers(network):
+            wiring = Wiring(network, spec)
+        name_by_layers(network)
+        return network, wiring
+
+    def _compile(self, network: Network, wiring: Wiring, spec: DataSpec) -> None:
+        targets = wiring.by_output(spec.targets)
+        if compiling.has_loss(network, wiring) and not self._loss_name:
+            return
+        usual = {
+            name: compiling.usual_loss_and_metric(
+                target, wiring.shapes[name], wiring.activations[name], bool(spec.class_names)
+            )
+            for name, target in targets.items()
+        }
+        losses, metrics = ({name: x[n] for name, x in usual.items()} for n in (0, 1))
+        changes = {"loss": wiring.like_outputs(losses)}
+        if self._loss_name:
+            changes["loss"] = compiling.named_loss(self._loss_name, wiring)
+        else:
+            names = " and ".join(loss.name for loss in losses.values())
+            self._notices.append(
+                f"No loss was compiled into the model, so it gets {names}. model.loss sets another."
+            )
+        if not network.compiled:
+            changes["metrics"] = metrics if len(wiring.shapes) > 1 else list(metrics.values())
+        compiling.recompile(network, **changes)
+
+    def _build_loss(self) -> None:
+        """At its first call it would make variables, and by then they would be the graph's."""
+        if (loss := compiled_loss(self._network)) is None or loss.built:
+            return
+        targets = map_arrays(lambda x: _zeros(x.shape, x.dtype), self._spec.targets)
+        outputs = self._wiring.like_outputs(map_arrays(_zeros, self._wiring.shapes))
+        try:
+            loss.build(self._arranged(targets, None)[0], outputs)
+        except (ValueError, TypeError, KeyError) as error:
+            raise self._misfit(error) from error
+
+    def _arranged(self, targets: Any, weights: Any) -> tuple[Any, Any]:
+        """As `fit` would have been given them."""
+        wiring = self._wiring
+        named = {name: self._encoded(x, name) for name, x in wiring.by_output(targets).items()}
+        if isinstance(weights, dict):
+            weights = wiring.like_outputs(wiring.by_output(weights))
+        return wiring.like_outputs(named), weights
+
+    def _encoded(self, target: Tensor, output: str) -> Tensor:
+        shape, kind = self._wiring.shapes[output], self._kind
+        is_wanted = kind.is_for_classes or self._spec.was_one_hot
+        if self._spec.class_names and shape[-1:] not in ((), (1,)):
+            return tf.one_hot(target, shape[-1]) if is_wanted and not kind.is_sparse else target
+        if target.shape.rank == shape.rank and shape[-1:] == (1,):
+            target = target[..., None]
+        is_real = target.dtype.is_floating or (self._spec.class_names and target.dtype != tf.string)
+        return tf.cast(target, keras.config.floatx()) if is_real else target
+
+    def _misfit(self, error: Exception) -> RequestError:
+        outputs = {name: list(shape) for name, shape in self._wiring.shapes.items()}
+        targets = map_arrays(lambda x: list(x.shape), self._spec.targets)
+        return RequestError(
+            f"The loss cannot compare targets of shape {targets} with the outputs {outputs}.\n"
+            + gist(error),
+            "Give targets of the shape that it expects, or choose another with model.loss.",
+        )
+
+
+def _class_predictions(scores: Tensor, are_logits: bool) -> dict[str, Tensor]:
+    if scores.shape.rank == 1 or scores.shape[-1] == 1:
+        second = tf.reshape(scores, [-1, 1])
+        scores = tf.concat([tf.zeros_like(second) if are_logits else 1 - second, second], axis=1)
+    found = {"label": tf.argmax(scores, axis=-1), "probabilities": scores}
+    return found | (
+        {"probabilities": tf.nn.softmax(scores), "logits": scores} if are_logits else {}
+    )
+
+
+def _zeros(shape: Any, dtype: str = "float32") -> Tensor:
+    return tf.zeros([2, *(length or 2 for length in shape)], dtype)
+
+
+def _in_full_precision(tensor: Tensor) -> Tensor:
+    return tf.cast(tensor, tf.float32) if tensor.dtype in (tf.float16, tf.bfloat16) else tensor

@@ -1,0 +1,55 @@
+"""A Keras metric whose state is a vector that others keep. Its own variables stay out of graphs."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...contract import Array, Tensor
+
+
+class MetricState:
+    """Construct it, and ask for results, eagerly."""
+
+    def __init__(self, metric: Any, name: str, arguments: tuple[Any, ...]) -> None:
+        """Many metrics make their variables at the first update, for which `arguments` serve."""
+        self._metric, self._name = metric, name
+        metric.update_state(*tf.nest.map_structure(_zeros_like, arguments))
+        metric.reset_state()
+        self._firsts = [variable.numpy() for variable in metric.variables]
+        self.size = sum(np.size(first) for first in self._firsts)
+
+    def change(self, so_far: Tensor, arguments: tuple[Any, ...]) -> list[Tensor]:
+        """In a graph: what a batch adds to the state, in pieces. `so_far` is all earlier change."""
+        parts = tf.split(so_far, [np.size(first) for first in self._firsts])
+        before = [
+            tf.cast(tf.reshape(part, np.shape(first)), first.dtype) + first
+            for part, first in zip(parts, self._firsts, strict=True)
+        ]
+        after = self._metric.stateless_update_state(before, *arguments)
+        return [
+            tf.reshape(tf.cast(new, tf.float64) - tf.cast(old, tf.float64), [-1])
+            for new, old in zip(after, before, strict=True)
+        ]
+
+    def results(self, so_far: Array) -> dict[str, float]:
+        """A result with a value for each class gives their mean, and each under its number."""
+        parts = np.split(so_far, np.cumsum([np.size(first) for first in self._firsts])[:-1])
+        state = [
+            (first + part.reshape(np.shape(first))).astype(first.dtype)
+            for part, first in zip(parts, self._firsts, strict=True)
+        ]
+        found = self._metric.stateless_result(state)
+        results = {}
+        for name, value in (found if isinstance(found, dict) else {self._name: found}).items():
+            values = np.ravel(value)
+            results[name] = float(values.mean())
+            if len(values) > 1:
+                results |= {f"{name}_{n}": float(x) for n, x in enumerate(values)}
+        return results
+
+
+def _zeros_like(tensor: Tensor | None) -> Tensor | None:
+    if tensor is None:
+        return None
+    return tf.zeros([2, *(2 if n is None else n for n in tensor.shape[1:])], tensor.dtype)

@@ -1,0 +1,109 @@
+"""`model=keras` in this process: its defaults, its refusals, and applications."""
+
+import keras
+import numpy as np
+import pytest
+
+from tests.harness import OWN, config_of, trainer_for
+from tfrig.contract import DataSpec
+from tfrig.engine.adapter.applications import Application
+from tfrig.engine.adapter.model import KerasModel
+from tfrig.errors import RequestError
+
+POINTS = ("data=python", "data.source=keras_odd.points")
+
+
+def trainer_of(source, *arguments):
+    return trainer_for(config_of(OWN, "model=keras", f"model.source={source}", *POINTS, *arguments))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "loss"),
+    [
+        ("model.arguments.units=1", "binary_crossentropy"),
+        ("model.arguments={units:5,activation:softmax}", "sparse_categorical_crossentropy"),
+        ("model.arguments.units=1 data.source=keras_odd.ragged", "mean_squared_error"),
+    ],
+)
+def test_an_uncompiled_model_gets_the_usual_loss_and_learns(arguments, loss):
+    trainer = trainer_of("keras_odd.plain", "optimizer.learning_rate=0.02", *arguments.split())
+    (notice,) = trainer.data.notices
+    assert f"it gets {loss}." in notice
+    before = trainer.evaluate().metrics["eval/loss"]
+    trainer.advance(0, 40)
+    assert trainer.evaluate().metrics["eval/loss"] < 0.9 * before
+
+
+def test_config_keys_override_compile():
+    keys = "model.loss=categorical_hinge", "optimizer=sgd", "train.metrics=AUC"
+    trainer = trainer_of("keras_odd.words", "data.source=keras_odd.words_data", *keys)
+    assert trainer.evaluator.metric_names == ["eval/loss", "eval/auc"]
+    assert not [name for name in trainer.state() if name.startswith("optimizer/")]
+    found = trainer.evaluate()
+    wanted = keras.losses.CategoricalHinge()(
+        np.eye(3)[found.targets], found.predictions["probabilities"]
+    )
+    assert found.metrics["eval/loss"] == pytest.approx(float(wanted))
+
+
+def test_unseeded_noise_and_large_constants_work_and_resume():
+    trainer = trainer_of("keras_odd.unseeded")
+    first, loss = trainer.state(), trainer.advance(0, 3).loss_sum
+    assert not np.array_equal(first["random/0"], trainer.state()["random/0"])
+    trainer.restore(first, 0)
+    assert trainer.advance(0, 3).loss_sum == loss
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("keras_odd.gan", r"(?s)own train_step.*`tfrig train.py`"),
+        ("keras_odd.points", "It must return a Keras 3 model"),
+        ("keras_odd.plain model.arguments.unit=3", "Did you mean units"),
+        ("keras_odd.plain model.loss=hubr", "Did you mean Huber"),
+        ("keras_odd.plain train.metrics=Presicion", "Did you mean Precision"),
+        ("keras_odd.plain data.source=keras_odd.endless", "Set train.steps"),
+        ("keras_odd.plain data.source=keras_cases.two_inputs_data", "inputs are"),
+        ("keras_cases.forecast", "does not take this data"),
+        ("keras_cases.strings data.source=keras_odd.words_data", "has 3 classes"),
+        ("keras_cases.multi_label data.source=keras_cases.autoencoder_data", "cannot compare"),
+        ("MobilNet", "Did you mean MobileNet"),
+        ("VGG16", "takes grey or RGB images"),
+    ],
+)
+def test_what_cannot_work_is_named_before_training(arguments, message):
+    with pytest.raises(RequestError, match=message):
+        trainer_of(*arguments.split())
+
+
+def test_files_load_in_safe_mode(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(lambda x: x + 1)])
+    for name in ("code.keras", "code.h5"):
+        model.save(tmp_path / name)
+        with pytest.raises(RequestError, match="safe mode does not run"):
+            KerasModel(str(tmp_path / name)).build(DataSpec((2,)))
+
+
+def test_an_h5_file_keeps_its_weights_and_its_loss(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", metrics=["mae"])
+    model.save(tmp_path / "old.h5")
+    trainer = trainer_of(tmp_path / "old.h5")
+    loss, mae = model.evaluate(*trainer.data.validation.parts[:2], verbose=0)
+    found = trainer.evaluate().metrics
+    assert (found["eval/loss"], found["eval/mean_absolute_error"]) == pytest.approx((loss, mae))
+
+
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [
+        ("VGG16", "vgg16"),
+        ("mobilenet_v2", "mobilenet_v2"),
+        ("DenseNet121", "densenet"),
+        ("EfficientNetB0", "efficientnet"),
+    ],
+)
+def test_an_application_gets_its_own_preprocessing(name, module):
+    pixels = np.random.RandomState(0).uniform(0, 255, (2, 4, 4, 3)).astype("float32")
+    wanted = getattr(keras.applications, module).preprocess_input(pixels.copy())
+    np.testing.assert_allclose(Application(name, {})._preprocessed(pixels), wanted, atol=1e-4)

@@ -1,0 +1,2 @@
+_target_: keras_odd.Arrays
+kind: column
