@@ -20,6 +20,22 @@ class Holds(Enum):
 Look = Callable[[str], Holds]
 
 _INCEPTION = "inception_v3"
+# Slim's networks that Keras has too, with the width of each narrower MobileNet.
+_APPLICATIONS: dict[str, tuple[str, float | None]] = {
+    "vgg_16": ("VGG16", None),
+    "vgg_19": ("VGG19", None),
+    "inception_resnet_v2": ("InceptionResNetV2", None),
+    "nasnet_mobile": ("NASNetMobile", None),
+    "nasnet_large": ("NASNetLarge", None),
+    "mobilenet_v1": ("MobileNet", None),
+    **{f"mobilenet_v1_0{x}": ("MobileNet", x / 100) for x in (25, 50, 75)},
+    "mobilenet_v2": ("MobileNetV2", None),
+    "mobilenet_v2_035": ("MobileNetV2", 0.35),
+    "mobilenet_v2_140": ("MobileNetV2", 1.4),
+    **{f"mobilenet_v3_{x.lower()}": (f"MobileNetV3{x}", None) for x in ("Small", "Large")},
+    **{f"resnet_v1_{x}": (f"ResNet{x}", None) for x in (101, 152)},
+    **{f"resnet_v2_{x}": (f"ResNet{x}V2", None) for x in (50, 101, 152)},
+}
 _STEPS_WITHOUT_A_LIMIT = 1_000_000
 _OPTIMIZER_KEYS: dict[str, dict[str, str]] = {
     "adadelta": {"adadelta_rho": "rho", "opt_epsilon": "epsilon"},
@@ -117,7 +133,9 @@ def _clones(result: Translation) -> None:
 
 
 def _model(result: Translation) -> None:
-    name = result.slim["model_name"]
+    if (name := result.slim["model_name"]) in _APPLICATIONS:
+        _application(result, *_APPLICATIONS[name])
+        return
     result.carry("model_name", "model", "resnet50" if name.startswith("resnet") else _INCEPTION)
     if name != _INCEPTION:
         stand_in = result.overrides["model"]
@@ -132,6 +150,22 @@ def _model(result: Translation) -> None:
         )
 
 
+def _application(result: Translation, network: str, width: float | None) -> None:
+    result.overrides["model"] = "keras"
+    result.carry("model_name", "model.source", network, "with model=keras")
+    if width is not None:
+        result.overrides["model.arguments.alpha"] = str(width)
+    for flag in ("weight_decay", "label_smoothing"):
+        if result.slim[flag]:
+            result.refuse(flag, f"{network} trains without it")
+        else:
+            result.skip(flag, "at this value it does nothing")
+    result.differences.append(
+        f"The network is Keras's {network}, with its own preprocessing, no weight decay, and a "
+        "head of one layer on the pooled features. A TF-Slim checkpoint does not fit it."
+    )
+
+
 def _data(result: Translation, split_key: str, size_flag: str) -> None:
     slim = result.slim
     result.overrides["data"] = "tfrecord"
@@ -142,7 +176,9 @@ def _data(result: Translation, split_key: str, size_flag: str) -> None:
     if "labels_offset" in slim.given:  # otherwise the reader works it out
         result.carry("labels_offset", "data.labels_offset")
     result.carry(size_flag, "data.image_size")
-    if (slim["preprocessing_name"] or "inception").startswith("inception"):
+    if "model.source" in result.overrides:
+        result.skip("preprocessing_name", "the network brings its own")
+    elif (slim["preprocessing_name"] or "inception").startswith("inception"):
         result.skip("preprocessing_name", "Inception's preprocessing is the one that tfrig uses")
     else:
         result.refuse("preprocessing_name", "every model is augmented as Inception is")
@@ -166,7 +202,8 @@ def _scopes(result: Translation, flag: str, key: str) -> bool:
         if all(re.search(r"(logits|fc8)/?$", scope, re.IGNORECASE) for scope in scopes):
             result.carry(flag, key, "head")
         else:
-            result.refuse(flag, f"{result.overrides['model']} has other scopes; set {key}")
+            network = result.overrides.get("model.source", result.overrides["model"])
+            result.refuse(flag, f"{network} has other scopes; set {key}")
     elif set(scopes) == _INCEPTION_HEADS:  # the word also fits images too small for AuxLogits
         result.carry(flag, key, "head", "which stands for these two")
     else:
@@ -182,7 +219,8 @@ def _first_weights(result: Translation) -> None:
     if slim["checkpoint_path"] and slim["model_name"] != _INCEPTION:
         result.overrides["model.weights"] = "imagenet"
         result.refuse(
-            "checkpoint_path", "only InceptionV3's load; model.weights=imagenet stands in"
+            "checkpoint_path",
+            "it does not fit: only InceptionV3's do; model.weights=imagenet stands in",
         )
         result.skip("checkpoint_exclude_scopes", "heads of another size are reset anyway")
         return

@@ -187,6 +187,24 @@ def test_names_stay_text(tfrig, monkeypatch, name):
     assert (Path(data["path"]).name, data["train_split"]) == (name, name)
 
 
+@pytest.mark.parametrize(
+    ("name", "network"),
+    [
+        ("vgg_16", "VGG16"),
+        ("mobilenet_v1_050", "MobileNet"),
+        ("inception_resnet_v2", "InceptionResNetV2"),
+        ("nasnet_mobile", "NASNetMobile"),
+    ],
+)
+def test_a_network_that_keras_has_is_that_network(name, network):
+    result = translated(f"--model_name={name} --dataset_dir=. --checkpoint_path=r.ckpt")
+    model = config_of(*result.arguments).model
+    assert (model["source"], model["weights"]) == (network, "imagenet")
+    assert model["arguments"] == ({"alpha": 0.5} if "050" in name else {})
+    assert result.fates["model_name"][0] == "translated"
+    assert "does not fit" in result.fates["checkpoint_path"][1]
+
+
 def test_another_model_gets_a_stand_in_and_says_so():
     result = translated(
         "--model_name=resnet_v1_50 --checkpoint_path=r.ckpt --trainable_scopes=resnet_v1_50/logits"
