@@ -7,16 +7,27 @@ from .errors import JobError, RequestError, TfrigError
 from .jobs.script.log import log
 
 if TYPE_CHECKING:
-    from .api import RunResult, train
+    from .api import RunResult, evaluate, load, predict, sweep, train
 
-__all__ = ["JobError", "RequestError", "RunResult", "TfrigError", "log", "train"]
+__all__ = [
+    "JobError",
+    "RequestError",
+    "RunResult",
+    "TfrigError",
+    "evaluate",
+    "load",
+    "log",
+    "predict",
+    "sweep",
+    "train",
+]
 
 _serve_released_names()
 
 
 def __getattr__(name: str) -> Any:
     # On first use only: the command line imports this package too, and must start at once.
-    if name in ("RunResult", "train"):
+    if name in ("RunResult", "evaluate", "load", "predict", "sweep", "train"):
         from . import api
 
         return getattr(api, name)

@@ -1,15 +1,22 @@
-"""Training from Python, for notebooks and scripts."""
+"""Training, and using what was trained, from notebooks and scripts."""
 
+import json
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .errors import JobError, RequestError
+from .errors import JobError, RequestError, RequestErrors
 from .runs.records import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RunResult(Result):
@@ -22,6 +29,10 @@ class RunResult(Result):
     folder: Path
 
 
+# A result of `train`, a folder, an MLflow id, or "latest".
+Run: TypeAlias = RunResult | str | os.PathLike[str]
+
+
 def train(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> RunResult:
     """Runs one job, as `tfrig OVERRIDES` does, and prints its progress to standard error.
 
@@ -30,11 +41,117 @@ def train(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> 
     it saves a checkpoint. The work is done in other processes, so the caller never loads
     TensorFlow.
     """
+    return _job(["--json", "hydra.mode=RUN", *_arguments(overrides, config_dir)])
+
+
+def sweep(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
+    """Runs a sweep, as `tfrig -m OVERRIDES` does, and returns a row for each job.
+
+    The columns are the settings that vary, the metrics, and `status`, `error`, `devices` (those
+    that did the work), `fell_back`, `folder` and `run_id`. A job that fails raises nothing.
+    """
+    import pandas as pd
+
+    _, printed = _call(["--json", "-m", *_arguments(overrides, config_dir)])
+    return pd.DataFrame(
+        run["varied"]
+        | run["metrics"]
+        | {key: run[key] for key in ("status", "error", "folder", "run_id")}
+        | {"devices": "+".join(run["device"]["actual"]), "fell_back": run["device"]["fell_back"]}
+        for run in json.loads(printed)["runs"]
+    )
+
+
+def evaluate(
+    run: Run, *overrides: str, best: bool = False, config_dir: str | os.PathLike[str] | None = None
+) -> dict[str, float]:
+    """Measures a run's model, as `tfrig evaluate` does, and returns the metrics by name.
+
+    Overrides choose other data or a device. With `best`, the best checkpoint is used.
+    """
+    command = ["evaluate", _name_of(run), "--json", *["--best"] * best]
+    return _job([*command, *_arguments(overrides, config_dir)]).metrics
+
+
+def predict(run: Run, inputs: Any, *overrides: str, best: bool = False) -> "pd.DataFrame":
+    """A run's answers, a row for each example, as `tfrig predict` gives them.
+
+    `inputs` is a path or a list of paths; a NumPy array, of numbers or of text, or a dict of them
+    by the inputs' names; or a data frame. Raises RequestError if any of it cannot be read.
+    """
+    import pandas as pd
+
+    with tempfile.TemporaryDirectory(prefix="tfrig-") as scratch:
+        paths = _paths_in(inputs)
+        files = paths or [_saved(inputs, Path(scratch))]
+        command = ["predict", _name_of(run), "--json", *["--best"] * best]
+        _, printed = _call([*command, *map(str, files), *_arguments(overrides, None)])
+    answer = json.loads(printed)
+    if answer["unreadable"]:
+        raise RequestErrors([RequestError(each["error"]) for each in answer["unreadable"]])
+    found = pd.DataFrame(answer["predictions"])
+    if not paths:
+        found = found.drop(columns=["file", "row"])
+    if isinstance(inputs, pd.DataFrame) and len(inputs) == len(found):
+        found.index = inputs.index
+    return found
+
+
+def load(run: Run, *, best: bool = False) -> Any:
+    """A run's Keras model, with its trained weights, in float32.
+
+    It is the one function here that loads TensorFlow into the caller's process. It runs the
+    model's code, as `tfrig export` does.
+    """
+    from .config.saved import apply_overrides
+    from .engine.serving.keras_format import trained_network
+    from .runs.checkpoints import read_checkpoint
+    from .runs.trained import find_trained
+
+    trained = find_trained(_name_of(run), Path.cwd(), warnings.warn, best=best)
+    config, _ = apply_overrides(trained.portable_values() | {"data": {"_target_": "unread"}}, [])
+    return trained_network(config, read_checkpoint(trained.checkpoint))[1]
+
+
+def _arguments(overrides: Sequence[str], config_dir: str | os.PathLike[str] | None) -> list[str]:
     if flags := [each for each in overrides if "=" not in each or each.startswith("-")]:
-        raise RequestError(f"{flags[0]} is not a key=value override.", "For a sweep, use a loop.")
-    arguments = ["--json", "hydra.mode=RUN", *overrides]
-    if config_dir is not None:
-        arguments.append(f"--config-dir={os.fspath(config_dir)}")
+        raise RequestError(
+            f"{flags[0]} is not a key=value override.", "For a sweep, use tfrig.sweep."
+        )
+    return [*overrides, *([] if config_dir is None else [f"--config-dir={os.fspath(config_dir)}"])]
+
+
+def _name_of(run: Run) -> str:
+    return os.fspath(run.folder if isinstance(run, RunResult) else run)
+
+
+def _paths_in(inputs: Any) -> list[Path]:
+    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+    are_paths = all(isinstance(each, str | os.PathLike) for each in listed)
+    return [Path(each).expanduser().absolute() for each in listed] if are_paths else []
+
+
+def _saved(inputs: Any, folder: Path) -> Path:
+    import numpy as np
+
+    from .data.arrays.conversion import as_arrays
+
+    if hasattr(inputs, "columns"):
+        inputs.to_parquet(file := folder / "inputs.parquet", index=False)
+        return file
+    arrays = as_arrays(inputs, "inputs")
+    named = (
+        {f"x_{k}": x for k, x in arrays.items()} if isinstance(arrays, Mapping) else {"x": arrays}
+    )
+    for name, array in named.items():
+        if array.dtype == object:
+            texts = [x if isinstance(x, bytes) else x.encode() for x in array.flat]
+            named[name] = np.array(texts).reshape(array.shape)
+    np.savez(file := folder / "inputs.npz", allow_pickle=False, **named)
+    return file
+
+
+def _job(arguments: list[str]) -> RunResult:
     exit_code, printed = _call(arguments)
     result = RunResult.model_validate_json(printed)
     if exit_code == 0:

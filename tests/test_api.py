@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 import re
+import sys
 
 import pytest
 
@@ -34,3 +35,36 @@ def test_each_mistake_arrives_with_its_cause_and_remedy():
         ("train.stpes is not a key.", "Did you mean train.steps?"),
         ("seed=Error: none is not allowed.", "It should be a valid integer."),
     }
+
+
+NOTEBOOK = f"""
+import sys, numpy, pandas, tfrig
+work = "model=keras", "model.source=keras_odd.plain", "data=python", "data.source=keras_odd.points"
+own = {str(ROOT / "tests/own/conf")!r}
+table = tfrig.sweep(*work, "train.steps=5", "model.arguments.units=2,3", config_dir=own)
+assert list(table.status) == ["finished"] * 2 and "model.arguments.units" in table, table
+run, points = table.folder[0], numpy.array([[0.0, 1.0], [2.0, 3.0]])
+assert tfrig.evaluate(run)["eval/loss"] == table["eval/loss"][0]
+answers = tfrig.predict(run, points)
+assert isinstance(answers, pandas.DataFrame) and "tensorflow" not in sys.modules
+numpy.testing.assert_allclose(tfrig.load(run)(points), list(answers.logits), atol=1e-6)
+"""
+
+
+@pytest.mark.slow
+def test_a_notebook_sweeps_evaluates_predicts_and_loads(make_workplace):
+    from jupyter_client import KernelManager
+
+    manager = KernelManager(transport="tcp", ip="127.0.0.1")
+    manager.kernel_spec.argv[0] = sys.executable
+    manager.start_kernel(cwd=make_workplace().folder)
+    client, shown = manager.client(), []
+    try:
+        client.start_channels()
+        client.wait_for_ready()
+        reply = client.execute_interactive(NOTEBOOK, output_hook=shown.append)["content"]
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+    assert reply["status"] == "ok", "\n".join(reply["traceback"])
+    assert "eval/loss" in "".join(each["content"].get("text", "") for each in shown)
