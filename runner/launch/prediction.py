@@ -10,7 +10,8 @@ import numpy as np
 
 from ..config.overrides import split_override
 from ..console.terminal import remark, warn
-from ..contract import Array, Arrays, DataSpec
+from ..contract import STRING, Array, Arrays, DataSpec, list_arrays
+from ..data.arrays.files import SUFFIXES, read_model_inputs
 from ..data.images.decoding import readable_name
 from ..data.images.listing import list_folder
 from ..data.table_inputs import inputs_of, unseen_warnings
@@ -35,18 +36,26 @@ class PredictionInputs:
 def read_inputs(
     files: Sequence[Path], spec: DataSpec, overrides: Sequence[str]
 ) -> PredictionInputs:
-    if not takes_pictures(spec) and len(spec.input_shape) != 1 and not spec.columns:
+    are_arrays = [file.suffix.lower() in SUFFIXES for file in files]
+    takes_rows = spec.columns or (len(spec.input_shape) == 1 and spec.input_dtype != STRING)
+    if takes_pictures(spec) and any(are_arrays) and not all(are_arrays):
+        raise RequestError("Some of these files are images, and some arrays.", "Give them apart.")
+    if not (takes_pictures(spec) or takes_rows or all(are_arrays)):
         raise RequestError(
-            f"The model's inputs, of shape {spec.input_shape}, are neither images nor rows.",
-            "Use `tfrig export`, and pass arrays to the SavedModel.",
+            "The model's inputs are neither images nor rows of a table.",
+            "Give them in an .npz or .npy file, saved with numpy.savez or numpy.save.",
         )
     inputs, settings = (
         PredictionInputs(),
         {key: value for _, key, value in map(split_override, overrides)},
     )
-    for file in files:
+    for file, is_array in zip(files, are_arrays, strict=True):
         try:
-            if takes_pictures(spec):
+            if is_array:
+                inputs.rows.append(read_model_inputs(file, spec))
+                rows = range(len(list_arrays(inputs.rows[-1])[0]))
+                inputs.origins += [{"file": readable_name(file), "row": row} for row in rows]
+            elif takes_pictures(spec):
                 inputs.images += _images_in(file)
             else:
                 _add_table(inputs, file, spec, settings)
@@ -110,5 +119,5 @@ def predictions_for(
 
 def _as_json_values(array: Array) -> list[Any]:
     if array.dtype == object:
-        return [text.decode() for text in array]
+        return list(np.vectorize(bytes.decode, [object])(array).tolist())
     return list(np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist())

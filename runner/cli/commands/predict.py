@@ -13,6 +13,7 @@ from rich.cells import cell_len
 from ...config.overrides import split_override
 from ...console.terminal import plain, show_error, show_json
 from ...contract import map_arrays
+from ...data.arrays.batches import padded_together
 from ...data.images.decoding import readable_name
 from ...errors import RequestError
 from ...jobs.tasks import PREDICT, PredictArguments
@@ -22,6 +23,7 @@ from ...runs.files import csv_text
 from ._trained import inference_config, parser_for, require_keys, run_with_status, trained_model
 
 _KEYS = ("device", "device.*", "session", "session.*", "train.batch_size", *TABLE_KEYS)
+_MOST_COLUMNS = 12
 _SETTING = re.compile(r"\+*[a-z_]+(\.[\w./]+)?=.*")
 
 
@@ -31,7 +33,7 @@ def main(arguments: list[str]) -> int:
         "files",
         metavar="FILES",
         nargs="+",
-        help="images, folders of them, or tables; and settings such as device=cpu",
+        help="images, folders of them, tables or NumPy files; and settings such as device=cpu",
     )
     parser.add_argument("--csv", action="store_true", help="print the result as CSV")
     options = parser.parse_intermixed_args(arguments)
@@ -51,7 +53,7 @@ def main(arguments: list[str]) -> int:
     inputs = read_inputs(files, trained.spec, overrides)
     predictions: list[dict[str, Any]] = []
     if inputs.images or inputs.rows:
-        rows = map_arrays(lambda *x: np.concatenate(x), *inputs.rows) if inputs.rows else None
+        rows = map_arrays(padded_together, *inputs.rows) if inputs.rows else None
         work = PredictArguments(checkpoint=trained.checkpoint, images=inputs.images, rows=rows)
         found = run_with_status(PREDICT, work, config, command)
         for path in inputs.images:
@@ -71,6 +73,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _show(predictions: Sequence[dict[str, Any]], *, as_csv: bool) -> None:
+    predictions = [_with_numbered_values(each, as_csv) for each in predictions]
     header = [name for name, value in predictions[0].items() if not isinstance(value, list | dict)]
     rows = [[each[name] for name in header] for each in predictions]
     if as_csv:
@@ -83,6 +86,21 @@ def _show(predictions: Sequence[dict[str, Any]], *, as_csv: bool) -> None:
     for line in lines:
         padded = (x + " " * (width - cell_len(x)) for x, width in zip(line, widths, strict=True))
         print("  ".join(padded).rstrip())
+
+
+def _with_numbered_values(prediction: dict[str, Any], as_csv: bool) -> dict[str, Any]:
+    """An answer of several numbers gets a column for each, or on a terminal just its shape."""
+    if "label" in prediction:
+        return prediction
+    flat = {}
+    for name, value in prediction.items():
+        if not isinstance(value, list):
+            flat[name] = value
+        elif as_csv or np.size(value) <= _MOST_COLUMNS:
+            flat |= {f"{name}_{n}": x for n, x in enumerate(np.ravel(value).tolist())}
+        else:
+            flat[name] = f"{'×'.join(map(str, np.shape(value)))} values: add --json or --csv"
+    return flat
 
 
 def _cell(name: str, value: object) -> str:
