@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from ..errors import TfrigError
 from ..invocation import COMMANDS
+from .completion import complete
 
 _AFTER_SIGPIPE = 128 + 13  # Windows has no name for it
 
@@ -34,6 +35,8 @@ def main(
     arguments: Sequence[str] | None = None, on_error: Callable[[TfrigError], None] | None = None
 ) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if complete(arguments):
+        return 0
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "train"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show "→"

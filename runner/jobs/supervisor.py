@@ -1,7 +1,6 @@
 """Sees one job through. Its final status is set here, so a killed job cannot look finished."""
 
 import contextlib
-import functools
 import re
 import signal
 import time
@@ -54,6 +53,7 @@ class Supervisor:
         self._log_offset = 0
         self._was_accepted = False
         self._warnings: list[str] = []
+        self._copy_metrics: Callable[[], None] = lambda: None
 
     def run(self, process_ended: Callable[[bool], bool]) -> Result:
         """`process_ended(failed)` frees the devices, and says whether the machine was shared."""
@@ -110,10 +110,13 @@ class Supervisor:
             raise cannot_write(log, error) from error
         self._log_offset = log.stat().st_size
         self._metrics_log = MetricsLog(self._folder)
+        if self._job.config.tracking.tensorboard:
+            from ..reports.tensorboard import EventFile  # an extra
+
+            self._copy_metrics = EventFile(self._folder, self._record.created).catch_up
         environment = {**self._job.environment, **self._request.layout.environment}
         if self._job.trains and self._request.config.train.batch_size == "auto":
-            on_message = functools.partial(self._observer.heard, self._job)
-            config = choose_batch_size(self._request, environment, on_message, self._interrupts)
+            config = choose_batch_size(self._request, environment, self._take, self._interrupts)
             if config is None:
                 return Outcome("interrupted")
             save_config(self._folder, config)  # so that a resume keeps it
@@ -130,6 +133,8 @@ class Supervisor:
         finally:
             exit_code = process.wait()
         self._relay_placement_log()
+        with contextlib.suppress(TfrigError):
+            self._copy_metrics()
         if outcome is not None:
             return outcome
         if self._interrupts.signal or exit_code == -signal.SIGTERM:
@@ -168,6 +173,7 @@ class Supervisor:
                 seconds = round(time.time() - (self._record.started or 0))
                 with contextlib.suppress(TfrigError):  # on a full disk, the job says so
                     self._metrics_log.record(seconds, usage.sample())
+                    self._copy_metrics()
 
     def _take(self, message: Message) -> None:
         match message:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,6 +81,13 @@ def running_sweep(folder: Path, *, as_json: bool) -> Iterator[Sweep]:
             _say_how_to_finish(folder)
     if as_json:
         show_json(answer)
+
+
+def run_jobs(jobs: Sequence[Job]) -> None:
+    """Within `running_sweep`, for jobs that have their folders already."""
+    options = jobs[0].config.sweep
+    with Display(is_sweep=True) as display:
+        Pool(display, options.parallel, options.fail_fast).run(jobs)
 
 
 def cluster_for(config: Config, *, is_sweep: bool = False) -> Cluster | None:

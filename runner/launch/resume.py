@@ -4,12 +4,11 @@ from pathlib import Path
 
 from ..config.overrides import split_override
 from ..config.saved import apply_overrides
-from ..console.progress import Display
-from ..console.terminal import say, warn
+from ..console.terminal import remark, say, warn
 from ..invocation import short_path
 from ..jobs.job import Job
-from ..jobs.pool import Pool
 from ..jobs.process import warm_up
+from ..runs.code import choose_code
 from ..runs.files import require_no_outward_links
 from ..runs.folder import saved_values
 from ..runs.index import jobs_of
@@ -17,14 +16,16 @@ from ..runs.records import Record
 from ..runs.resuming import changed_keys, require_same_experiment
 from ..runs.trained import refuse_script
 from ..runs.trust import is_users_environment
-from .lifecycle import cluster_for, running_sweep
+from .lifecycle import cluster_for, run_jobs, running_sweep
 
 _LENGTHENING = {"train.steps", "train.epochs", "train.unfreeze_epochs", "train.patience"}
 
 
-def resume_sweep(folder: Path, record: Record, overrides: list[str], *, as_json: bool) -> int:
+def resume_sweep(
+    folder: Path, record: Record, overrides: list[str], *, as_json: bool, saved_code: bool = False
+) -> int:
     folders = jobs_of(folder)
-    jobs = [job for each in folders if (job := job_to_resume(each, overrides))]
+    jobs = [job for each in folders if (job := job_to_resume(each, overrides, saved_code))]
     if jobs:
         cluster_for(jobs[0].config, is_sweep=True)
         warm_up()
@@ -35,13 +36,11 @@ def resume_sweep(folder: Path, record: Record, overrides: list[str], *, as_json:
         elif (unknown := record.planned_jobs - len(folders)) > 0:
             warn(f"{unknown} more jobs never got a folder. Only a new sweep can run those.")
         if jobs:
-            options = jobs[0].config.sweep
-            with Display(is_sweep=True) as display:
-                Pool(display, options.parallel, options.fail_fast).run(jobs)
+            run_jobs(jobs)
     return sweep.exit_code
 
 
-def job_to_resume(folder: Path, overrides: list[str]) -> Job | None:
+def job_to_resume(folder: Path, overrides: list[str], saved_code: bool = False) -> Job | None:
     """None if the run has finished, and the overrides give it no more to do."""
     record, saved = Record.read(folder), saved_values(folder)
     if record.script and record.sweep and record.status == "finished":
@@ -55,6 +54,10 @@ def job_to_resume(folder: Path, overrides: list[str]) -> Job | None:
     is_longer = _LENGTHENING & {split_override(each)[1] for each in overrides}
     if record.status == "finished" and not is_longer:
         return None
+    code = choose_code(folder, saved, remark, warn, use_copy=saved_code)
+    config = config.model_copy(
+        update={"code_folders": code.get("code_folders", config.code_folders)}
+    )
     command = ["resume", short_path(folder), *overrides]
     return Job(folder, config, command, record.label, environment_of(record), changes=overrides)
 

@@ -1,5 +1,6 @@
 """A classifier's confusion matrix, as a table and as a picture."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..runs.files import write_csv
 from .figures import drawing, font_warning, save_png
 
 _MOST_LABELLED_CLASSES = 40
-_LONGEST_LABEL = 24
+_LONGEST_LABEL, _START, _CONTEXT = 24, 7, 4
 
 
 def confusion_matrix(targets: Array, predicted: Array, classes: int) -> Array:
@@ -20,12 +21,31 @@ def confusion_matrix(targets: Array, predicted: Array, classes: int) -> Array:
     return cells.reshape(classes, classes)
 
 
+def distinct_labels(names: Sequence[str]) -> list[str]:
+    """A long name keeps its start, and the place where it parts from the name most like it."""
+
+    def shortened(name: str) -> str:
+        if len(name) <= _LONGEST_LABEL:
+            return name
+        starts = (os.path.commonprefix([name, x]) for x in names if x != name)  # noqa: RUF071
+        shared = max(map(len, starts), default=0)
+        if shared < _LONGEST_LABEL - _CONTEXT:
+            return f"{name[: _LONGEST_LABEL - 1]}…"
+        room = _LONGEST_LABEL - _START - 1
+        start = max(_START, min(shared - _CONTEXT, len(name) - room))
+        rest = name[start:] if len(name) - start <= room else f"{name[start : start + room - 1]}…"
+        return f"{name[:_START]}…{rest}"
+
+    labels = [shortened(name) for name in names]
+    return [x if labels.count(x) == 1 else f"{x} ({n + 1})" for n, x in enumerate(labels)]
+
+
 def write_confusion(folder: Path, matrix: Array, class_names: Sequence[str]) -> str | None:
     """Returns a warning, if there is cause for one."""
     rows = [[name, *counts] for name, counts in zip(class_names, matrix.tolist(), strict=True)]
     write_csv(folder / "confusion_matrix.csv", [["true \\ predicted", *class_names], *rows])
     labelled = len(class_names) <= _MOST_LABELLED_CLASSES
-    labels = [name[:_LONGEST_LABEL] for name in class_names] if labelled else []
+    labels = distinct_labels(class_names) if labelled else []
     shares = matrix / np.maximum(1, matrix.sum(axis=1, keepdims=True))
     side = 4 + 0.25 * min(len(class_names), _MOST_LABELLED_CLASSES)
     with drawing(labels, side, side) as figure:

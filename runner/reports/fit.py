@@ -21,7 +21,7 @@ def write_fit(folder: Path, spec: DataSpec, split: Split, predicted: Array) -> s
     with drawing(labels, height=5.5) as figure:
         figure.set_layout_engine("none")  # fitting the margins would take as long as drawing
         fit, residuals = figure.subplots(2, sharex=True, height_ratios=[3, 1], gridspec_kw=_MARGINS)
-        fit.plot(x, targets, ".", alpha=0.5, label="validation data")
+        fit.plot(x, targets, ".", alpha=0.5, label="data")
         fit.plot(x, predicted, linewidth=1.2, label="model")
         fit.set_ylabel(spec.target_name)
         fit.legend(loc="upper left")

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import secrets
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,8 @@ import yaml
 from ..config.schema import Config, TrackingConfig, flatten
 from ..config.script.section import TRAINING_SECTIONS
 from ..errors import RequestError, TfrigError
-from ..uris import SQLITE, choose_store, redact, sqlite_path
+from ..uris import OUTPUTS, SQLITE, choose_store, redact, sqlite_path
+from .code import keep_code
 from .files import cannot_write, inside, write_text
 from .index import add_to_index
 from .records import Record
@@ -22,9 +25,9 @@ from .trust import is_users_store, remember_environment, remember_store
 CONFIG = "config.yaml"
 LOG = "run.log"
 MODEL = "model"
-SAVED_CODE = "saved_code"
+TENSORBOARD = "tensorboard"
 DEFAULT_EXPERIMENT = "tfrig"
-_LOCK = ".lock"
+LOCK = ".lock"
 
 
 class RunIsAliveError(RequestError):
@@ -43,6 +46,7 @@ def create_job(
     environment: Mapping[str, str] | None = None,
 ) -> None:
     """Leaves in a folder all that is needed to run the job, now or after a crash."""
+    _make(folder)
     values = save_config(folder, config)
     record = Record(
         name=Path(config.script.path).name if config.script else choices.get("model", "model"),
@@ -54,6 +58,7 @@ def create_job(
         **_tracking_fields(folder, config.tracking, cwd),
         parameters=_parameters(values, choices),
     )
+    keep_code(folder, values)
     create_run(folder, record, cwd)
 
 
@@ -84,14 +89,17 @@ def create_sweep(
 
 
 def create_run(folder: Path, record: Record, cwd: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise cannot_write(folder, error) from error
+    _make(folder)
     remember_store(_resolved(folder, record.store))
     remember_environment(record.environment)
     record.ordinal = add_to_index(folder, cwd)
     record.write(folder)
+
+
+def new_folder(cwd: Path) -> Path:
+    """For a run that Hydra does not start, named as Hydra's are."""
+    day, second = time.strftime("%Y-%m-%d %H-%M-%S").split()
+    return (cwd / OUTPUTS / day / f"{second}-{secrets.token_hex(3)}").resolve()
 
 
 def require_unused(folder: Path) -> None:
@@ -170,7 +178,7 @@ def store_of(folder: Path, record: Record) -> str:
 @contextlib.contextmanager
 def lock_run(folder: Path, patience_seconds: float = 2) -> Iterator[None]:
     """Marks the run as alive. The system lets go of the lock however the process ends."""
-    lock = filelock.FileLock(inside(folder, _LOCK))
+    lock = filelock.FileLock(inside(folder, LOCK))
     try:
         lock.acquire(timeout=patience_seconds)
     except filelock.Timeout:
@@ -193,6 +201,13 @@ def is_alive(folder: Path) -> bool:
         except RunIsAliveError:
             return True
     return False
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise cannot_write(folder, error) from error
 
 
 def _tracking_fields(folder: Path, tracking: TrackingConfig, cwd: Path) -> dict[str, Any]:

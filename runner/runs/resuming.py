@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ..config.builtin_options import OPTIONS_BY_TARGET
 from ..config.schema import Config, flatten
 from ..errors import RequestError, RequestErrors
 
@@ -14,6 +15,7 @@ _MAY_CHANGE = (
     "session.*",
     "sweep.*",
     "objective",
+    "tracking.tensorboard",
     "train.steps",
     "train.epochs",
     "train.unfreeze_epochs",
@@ -31,16 +33,24 @@ def changed_keys(saved: Mapping[str, Any], config: Config) -> dict[str, tuple[An
     """Each key's old and new value."""
     before, after = dict(flatten(saved)), dict(flatten(config.model_dump()))
     # A key that a later release added is absent from the saved config, and had its default.
-    before = {**dict(flatten(_defaults(config))), **before}
+    defaults = _defaults(config)
+    for section in ("model", "data"):
+        if options := OPTIONS_BY_TARGET.get(saved[section].get("_target_")):
+            defaults[section] = _defaults_of(options)
+    before = {**dict(flatten(defaults)), **before}
     return {
         k: (before.get(k), after.get(k)) for k in before | after if before.get(k) != after.get(k)
     }
 
 
 def _defaults(section: BaseModel) -> dict[str, Any]:
-    fields = type(section).model_fields
     inner = {key: _defaults(value) for key, value in section if isinstance(value, BaseModel)}
-    return inner | {key: field.default for key, field in fields.items() if not field.is_required()}
+    return inner | _defaults_of(type(section))
+
+
+def _defaults_of(schema: type[BaseModel]) -> dict[str, Any]:
+    optional = {key: field for key, field in schema.model_fields.items() if not field.is_required()}
+    return {key: field.get_default(call_default_factory=True) for key, field in optional.items()}
 
 
 def require_same_experiment(changes: Mapping[str, tuple[Any, Any]]) -> None:

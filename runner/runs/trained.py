@@ -1,7 +1,7 @@
 """The trained model that a RUN stands for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ class Trained:
     folder: Path
     step: int
     spec: DataSpec
+    code: dict[str, Any] = field(default_factory=dict)  # values that say where its code is
 
     @property
     def checkpoint(self) -> Path:
@@ -40,7 +41,7 @@ class Trained:
 
     def portable_values(self) -> dict[str, Any]:
         """The run's configuration, less what tied it to the devices that it trained on."""
-        values = values_for_new_run(self.folder)
+        values = values_for_new_run(self.folder) | self.code
         values["device"] |= {"name": "auto", "required": False, "min_share": 0, "pin": {}}
         values["session"] |= {
             "allow_soft_placement": True,
@@ -72,6 +73,16 @@ def find_trained(name: str, cwd: Path, warn: Callable[[str], None], *, best: boo
     if record.status != "finished":
         warn(f"The run has not finished ({record.status}). This is its step {checkpoint.step:,}.")
     return Trained(folder, checkpoint.step, checkpoint.spec)
+
+
+def trained_at(folder: Path, step: int) -> Trained:
+    require_no_outward_links(folder, CHECKPOINTS)
+    if not (path := folder / checkpoint_name(step)).exists():
+        raise RequestError(
+            f"That model is step {step:,} of {short_path(folder)}, whose checkpoint is gone.",
+            "Name the run to use its present model, or use `mlflow models predict`.",
+        )
+    return Trained(folder, step, read_checkpoint(path).spec)
 
 
 def refuse_script(folder: Path, record: Record) -> None:

@@ -17,8 +17,9 @@ from mlflow.entities import Dataset, DatasetInput, LifecycleStage, Metric, Param
 from mlflow.exceptions import MlflowException
 
 from ..errors import JobError
+from ..runs.code import SAVED_CODE
 from ..runs.files import OutwardLinkError, inside, require_no_outward_links
-from ..runs.folder import MODEL, SAVED_CODE, store_of
+from ..runs.folder import MODEL, store_of
 from ..runs.index import Mirrored, sweep_of
 from ..runs.metrics import Point, read_points
 from ..runs.records import Record, Result

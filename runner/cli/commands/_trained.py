@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...config.overrides import split_override
@@ -14,24 +15,37 @@ from ...jobs.messages import Activity, Message, Notice
 from ...jobs.process import warm_up
 from ...jobs.tasks import Arguments, Result, Task
 from ...jobs.untracked import run_task
-from ...runs.trained import Trained, find_trained
-from ..help import RUN_HELP
+from ...runs.code import choose_code
+from ...runs.folder import saved_values
+from ...runs.trained import Trained, find_trained, trained_at
+from ..help import RUN_HELP, SAVED_CODE_HELP
 
 
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"tfrig {command}", description=description)
-    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+    parser.add_argument("run", metavar="RUN", help=f"{RUN_HELP}; or a models:/ URI")
     parser.add_argument(
         "--best", action="store_true", help="use the checkpoint that was best by train.monitor"
     )
+    parser.add_argument("--saved-code", action="store_true", help=SAVED_CODE_HELP)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
 
 
-def trained_model(options: argparse.Namespace) -> Trained:
-    trained = find_trained(options.run, Path.cwd(), warn, best=options.best)
+def trained_model(options: argparse.Namespace, sections: Sequence[str] = ("model",)) -> Trained:
+    """`sections` are those whose code the command imports."""
+    if options.run.startswith("models:/"):
+        if options.best:
+            raise RequestError("A logged model is one checkpoint.", "Leave out --best.")
+        from ...tracking.models import trained_as  # takes seconds
+
+        trained = trained_at(*trained_as(options.run, Path.cwd()))
+    else:
+        trained = find_trained(options.run, Path.cwd(), warn, best=options.best)
+    values, use_copy = saved_values(trained.folder), getattr(options, "saved_code", False)
+    code = choose_code(trained.folder, values, remark, warn, use_copy=use_copy, sections=sections)
     warm_up()
-    return trained
+    return replace(trained, code=code)
 
 
 def require_keys(overrides: Sequence[str], allowed: Sequence[str], command: str) -> None:

@@ -10,6 +10,7 @@ from ._trained import parser_for, require_keys, require_one_device, trained_mode
 _KEYS = (
     *("data", "data.*", "device", "device.*", "session", "session.*"),
     *("train.batch_size", "seed", "tracking.uri", "tracking.experiment"),
+    *("tracking.name", "tracking.note", "tracking.tags", "tracking.tags.*"),
 )
 _REPORTS = ("mistakes.html", "confusion_matrix.png", "per_class.csv", "fit.png")
 
@@ -20,7 +21,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--config-dir", metavar="DIR", help="a folder with options of your own")
     options = parser.parse_intermixed_args(arguments)
     require_keys(options.overrides, _KEYS, "evaluate")
-    trained = trained_model(options)
+    has_other_data = any(each.startswith("data=") for each in options.overrides)
+    trained = trained_model(options, ["model"] if has_other_data else ["model", "data"])
     config, choices = evaluation_config(trained, options.overrides, options.config_dir)
     require_one_device(config)
     command = ["evaluate", *arguments]

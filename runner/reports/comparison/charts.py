@@ -78,7 +78,8 @@ def _draw_bars(figure: Figure, labels: Mapping[Row, str]) -> None:
             colour = f"C{index % _COLOURS}"
             axes.barh(label, speed.mean, xerr=speed.spread, color=colour, hatch=hatch, capsize=3)
     axes.invert_yaxis()
-    axes.set(xlabel="examples a second, with one standard deviation", xlim=(0, None))
+    units = " or ".join(sorted({row.first.speed_unit for row in labels if row.speed}))
+    axes.set(xlabel=f"{units} a second, with one standard deviation", xlim=(0, None))
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.locator_params("x", nbins=5)
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from .runs import ComparedRun
 from .variation import Settings, as_overrides, config_without, grouped, varied_settings
 
 SPEED = "perf/examples_per_second"
+_SCRIPTS_SPEED = "perf/steps_per_second"
 
 
 class Measure(NamedTuple):
@@ -69,9 +70,10 @@ class Row:
     @property
     def speed(self) -> Measure | None:
         """The spread is that between the seeds or that within a run, whichever is larger."""
-        if (between := self.measure(SPEED)) is None:
+        metric = _SCRIPTS_SPEED if self.first.is_script else SPEED
+        if (between := self.measure(metric)) is None:
             return None
-        within = self.measure(f"{SPEED}_std")
+        within = self.measure(f"{metric}_std")
         spreads = [each for each in (between.spread, within and within.mean) if each is not None]
         return Measure(between.mean, max(spreads, default=None))
 
@@ -81,6 +83,16 @@ class Row:
             return None
         spread = statistics.stdev(values) if len(values) > 1 else None
         return Measure(statistics.mean(values), spread)
+
+
+def name_groups(groups: Iterable[Iterable[Row]]) -> str:
+    """Such as `#0 and #2; #1 and #3`."""
+    names = []
+    for group in groups:
+        rows = sorted(set(group), key=lambda row: row.first.number)
+        *others, last = (f"#{row.numbers}" for row in rows)
+        names.append(f"{', '.join(others)} and {last}" if others else last)
+    return "; ".join(dict.fromkeys(names))
 
 
 def make_rows(runs: Sequence[ComparedRun]) -> list[Row]:

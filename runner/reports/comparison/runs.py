@@ -8,6 +8,7 @@ from typing import Any
 
 from ...config.overrides import split_override
 from ...config.schema import flatten, higher_is_better
+from ...config.script.section import objective_among
 from ...errors import RequestError
 from ...runs.folder import CONFIG, saved_values
 from ...runs.index import run_id_of, sweep_of
@@ -45,7 +46,20 @@ class ComparedRun:
 
     @property
     def objective(self) -> str:
-        return str(self.config.get("objective", LOSS))
+        return self._as_measured(str(self.config.get("objective", LOSS)))
+
+    @property
+    def loss(self) -> str:
+        return self._as_measured(LOSS)
+
+    @property
+    def is_script(self) -> bool:
+        return "script.path" in self.config
+
+    @property
+    def speed_unit(self) -> str:
+        """tfrig cannot see how many examples a script's step takes."""
+        return "steps" if self.is_script else "examples"
 
     @property
     def maximizes(self) -> bool:
@@ -71,6 +85,9 @@ class ComparedRun:
     def speaks_for_its_device(self) -> bool:
         return self.status == "finished" and not (self.device.fell_back or self.changed_device)
 
+    def _as_measured(self, metric: str) -> str:
+        return objective_among(metric, self.metrics) if self.is_script else metric
+
 
 def read_compared_runs(folders: Sequence[Path]) -> list[ComparedRun]:
     """Jobs of one sweep keep their numbers. Any other selection is numbered in its order."""
@@ -94,7 +111,8 @@ def _read(folder: Path, position: int) -> ComparedRun:
     if source := record.tags.get(SOURCE_FOLDER):  # what tells two evaluations' models apart
         is_job = Path(source).name.isdecimal()
         config["of"] = "/".join(Path(source).parts[-2 if is_job else -1 :])
-    points, batch_size = read_points(folder)[0], config.get("train.batch_size")
+    points = read_points(folder)[0]
+    batch_size = 1 if record.script else config.get("train.batch_size")
     return ComparedRun(
         number=position if record.number is None else record.number,
         folder=folder,
@@ -124,7 +142,7 @@ def _device_so_far(record: Record, config: Mapping[str, Any]) -> DeviceUse:
 
 
 def _gpu_busy_share(points: Sequence[Point]) -> float | None:
-    """Only while it trained: a card also idles while the data loads and the step compiles."""
+    """Only while it trained: a GPU also idles while the data loads and the step compiles."""
     trained = [point.time_ms for point in points if point.key == "train/loss"]
     samples = [
         point.value / 100

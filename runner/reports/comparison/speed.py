@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
-from .rows import Row
+from .rows import Row, name_groups
 from .statements import Statement, figure, gap, percent
 from .variation import as_overrides, config_without, grouped
 
@@ -32,6 +32,9 @@ def judge_speed(rows: Sequence[Row]) -> Iterator[Statement]:
         if len(rivals) > 1:
             yield _ranking(sorted(rivals, key=_speed, reverse=True))
             yield from _scaling(rivals)
+    if 1 < len(workloads) < len(timed):
+        text = f"Ranked apart for speed, since they do different work: {name_groups(workloads)}."
+        yield Statement("ranked_apart", text)
     for rivals in workloads:
         # If the fastest use of a GPU leaves it idle, the slower ones do too.
         on_gpu = max((row for row in rivals if row.is_gpu_result), key=_speed, default=None)
@@ -53,8 +56,8 @@ def _ranking(ranked: Sequence[Row]) -> Statement:
         slowest = f" and {_lead(fastest, others[-1])}" if len(others) > 1 else ""
         return Statement(
             "fastest",
-            f"{fastest.label} is fastest, at {figure(_speed(fastest))} examples/s: "
-            f"{_lead(fastest, others[0])}{slowest}.",
+            f"{fastest.label} is fastest, at {figure(_speed(fastest))} "
+            f"{fastest.first.speed_unit}/s: {_lead(fastest, others[0])}{slowest}.",
         )
     text = (
         f"The gap in speed between {fastest.label} and {level[-1].label} "
@@ -122,10 +125,11 @@ def _gpu_use(row: Row, rivals: Sequence[Row]) -> Statement | None:
         )
     if evidence := _evidence_of_idling(row, rivals):
         model = {key: value for key, value in row.settings.items() if key.startswith("model")}
+        size = "its batch size" if row.first.is_script else "train.batch_size"
         return Statement(
             "gpu_underused",
             f"{as_overrides(model) or 'The model'} is too small to keep a GPU busy: in "
-            f"{row.label}, {evidence}. Raise train.batch_size, or use the CPU.",
+            f"{row.label}, {evidence}. Raise {size}, or use the CPU.",
         )
     return None
 

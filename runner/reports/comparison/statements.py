@@ -11,6 +11,7 @@ Finding = Literal[
     "losses_agree",
     "losses_differ",
     "best",
+    "ranked_apart",
     "gpu_underused",
     "gpu_waits_for_input",
     "fell_back",
@@ -19,7 +20,7 @@ Finding = Literal[
     "no_gpu_result",
     "nothing_to_compare",
 ]
-_ANSWERS = ("fastest", "scaling", "within_noise", "losses_agree", "best")
+_ANSWERS = ("fastest", "scaling", "within_noise", "losses_agree", "best", "ranked_apart")
 
 
 @dataclass(frozen=True)

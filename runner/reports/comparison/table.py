@@ -27,13 +27,14 @@ def columns_of(rows: Sequence[Row]) -> list[Column]:
     keys = dict.fromkeys(key for row in rows for key in row.settings if key != "device")
     objectives = {row.first.objective for row in rows}
     objective = objectives.pop() if len(objectives) == 1 else None
+    unit = min((row.first.speed_unit for row in rows), default="examples")
     return [
         Column(("", "#"), [row.numbers for row in rows]),
         *(_setting_column(key, rows) for key in keys),
         Column(("", "device"), [_device(row) for row in rows]),
         Column(("", "status"), [row.first.status for row in rows]),
         figures("final", as_typed(objective or "metric"), lambda row: _final(row, not objective)),
-        figures("steady", "examples/s", _speed),
+        figures("steady", f"{unit}/s", lambda row: _speed(row, unit)),
         figures("first", "step", lambda row: _mean(row, "perf/first_step_seconds", "{:.2f} s")),
         figures("peak", "memory", _peak_memory),
     ]
@@ -56,6 +57,7 @@ def values_of(row: Row) -> dict[str, Any]:
     def joined(devices: list[str]) -> str:
         return " ".join(dict.fromkeys(devices))
 
+    speed, of_script = (None, row.speed) if row.first.is_script else (row.speed, None)
     return {
         "runs": " ".join(str(run.number) for run in row.runs),
         "varied": as_overrides(row.settings),
@@ -68,12 +70,13 @@ def values_of(row: Row) -> dict[str, Any]:
         "objective": row.first.objective,
         "final": mean(row.final),
         "final_std": row.final.spread if row.final else None,
-        "examples_per_second": mean(row.speed),
-        "examples_per_second_std": row.speed.spread if row.speed else None,
+        "examples_per_second": mean(speed),
+        "examples_per_second_std": speed.spread if speed else None,
         "first_step_seconds": mean(row.measure("perf/first_step_seconds")),
         "peak_memory_mb": mean(row.measure("perf/peak_memory_mb")),
         "peak_gpu_memory_mb": mean(row.measure("perf/peak_gpu_memory_mb")),
         "shared_machine": row.shared_machine,
+        "steps_per_second": mean(of_script),
     }
 
 
@@ -94,11 +97,12 @@ def _final(row: Row, with_name: bool) -> str:
     return name + figure(final.mean) + ("" if final.spread is None else f" ±{final.spread:.2g}")
 
 
-def _speed(row: Row) -> str:
+def _speed(row: Row, unit: str) -> str:
     if (speed := row.speed) is None:
         return _ABSENT
     spread = "" if speed.spread is None else f" ±{percent(speed.relative_spread)}"
-    return "*" * row.shared_machine + figure(speed.mean) + spread
+    own_unit = f" {row.first.speed_unit}/s" * (row.first.speed_unit != unit)
+    return "*" * row.shared_machine + figure(speed.mean) + own_unit + spread
 
 
 def _mean(row: Row, metric: str, pattern: str) -> str:

@@ -4,15 +4,15 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from .rows import Measure, Row
-from .runs import LOSS, ComparedRun
+from .rows import Measure, Row, name_groups
+from .runs import ComparedRun
 from .speed import judge_speed
 from .statements import Statement, figure, percent
 from .variation import config_without, grouped
 
 _HOW_IT_RAN = ("device.", "session.")
 # Metrics of runs that differ in these do not measure the same thing.
-_WHAT_WAS_MEASURED = ("objective", "data._target_", "data.path", "data.target")
+_WHAT_WAS_MEASURED = ("objective", "data._target_", "data.path", "data.target", "script.path")
 _LOSS_TOLERANCE = 0.01
 _ROUNDING = 1e-6
 _NEGLIGIBLE_LOSS = 1e-9
@@ -37,7 +37,8 @@ def _best(rows: Sequence[Row], is_search: bool) -> Iterator[Statement]:
         (row, final) for row in rows if row.first.status == "finished" and (final := row.final)
     ]
     measured = () if is_search else _WHAT_WAS_MEASURED
-    for rivals in grouped(scored, lambda each: repr([*map(each[0].first.config.get, measured)])):
+    tasks = grouped(scored, lambda each: repr([*map(each[0].first.config.get, measured)]))
+    for rivals in tasks:
         first = rivals[0][0].first
         if is_search or len({_recipe(row) for row, _ in rivals}) > 1:
             ranked = sorted(rivals, key=lambda each: each[1].mean, reverse=first.maximizes)
@@ -46,6 +47,10 @@ def _best(rows: Sequence[Row], is_search: bool) -> Iterator[Statement]:
             best, score = ranked[0]
             text = f"{among} is {best.label}, with {first.objective} {figure(score.mean)}."
             yield Statement("best", text + _close_second(ranked))
+    if len(tasks) > 1 and any(len({_recipe(row) for row, _ in rivals}) > 1 for rivals in tasks):
+        names = name_groups([row for row, _ in rivals] for rivals in tasks)
+        text = f"Ranked apart for the best, since their data or objective differs: {names}."
+        yield Statement("ranked_apart", text)
 
 
 def _recipe(row: Row) -> Hashable:
@@ -68,30 +73,30 @@ def _close_second(ranked: Sequence[tuple[Row, Measure]]) -> str:
 def _agreement(rows: Sequence[Row]) -> Iterator[Statement]:
     """Seed by seed, between runs that should have learnt the same."""
     losses = [
-        _Loss(run.metrics[LOSS], run, row)
+        _Loss(run.metrics[run.loss], run, row)
         for row in rows
         for run in row.runs
-        if run.speaks_for_its_device and LOSS in run.metrics
+        if run.speaks_for_its_device and run.loss in run.metrics
     ]
     groups = grouped(losses, lambda loss: config_without(loss.run, *_HOW_IT_RAN))
     ordered = [sorted(group, key=lambda loss: loss.value) for group in groups if len(group) > 1]
     extremes = sorted(((group[0], group[-1]) for group in ordered), key=_gap, reverse=True)
-    if not extremes:
-        return
-    across = "devices" if any(len({x.row.ran_on for x in g}) > 1 for g in ordered) else "runs"
-    widest = _gap(extremes[0])
     if differing := [pair for pair in extremes if _differ(*pair)]:
         yield Statement("losses_differ", _disagreement(*differing[0]))
-    elif widest > _LOSS_TOLERANCE:
-        text = f"The losses agree across {across}, to within the spread between seeds."
-        yield Statement("losses_agree", text)
-    else:
-        yield Statement("losses_agree", f"The losses agree across {across}, {_closeness(widest)}.")
+    # A row of several seeds agrees only if each of them does.
+    doubtful = {loss.row for pair in differing for loss in pair}
+    if agreeing := [group for group in ordered if doubtful.isdisjoint(x.row for x in group)]:
+        across = "devices" if any(len({x.row.ran_on for x in g}) > 1 for g in agreeing) else "runs"
+        closeness = _closeness(max(_gap((group[0], group[-1])) for group in agreeing))
+        names = name_groups([loss.row for loss in group] for group in agreeing)
+        yield Statement("losses_agree", f"The losses agree across {across}, {closeness}: {names}.")
 
 
 def _closeness(gap: float) -> str:
     if not gap:
         return "exactly"
+    if gap > _LOSS_TOLERANCE:
+        return "to within the spread between seeds"
     return f"to within {percent(gap)}" if gap > _ROUNDING else "but for rounding"
 
 
@@ -101,7 +106,7 @@ def _gap(pair: tuple[_Loss, _Loss]) -> float:
 
 
 def _differ(low: _Loss, high: _Loss) -> bool:
-    seed_noise = _seed_noise(low.row.measure(LOSS), high.row.measure(LOSS))
+    seed_noise = _seed_noise(low.row.measure(low.run.loss), high.row.measure(high.run.loss))
     return _gap((low, high)) > _LOSS_TOLERANCE and high.value - low.value > seed_noise
 
 
@@ -115,7 +120,7 @@ def _disagreement(low: _Loss, high: _Loss) -> str:
     else:
         advice = "That is more than seeds differ."
     return (
-        f"The losses differ: {LOSS} is {figure(low.value)} in {low.row.label}, "
+        f"The losses differ: {low.run.loss} is {figure(low.value)} in {low.row.label}, "
         f"but {figure(high.value)} in {high.row.label}. {advice}"
     )
 

@@ -46,7 +46,7 @@ def test_the_fastest_is_named_with_its_lead():
     assert verdict(run("cpu:0", 10), run("gpu:0", 400), run("gpu:1", 320)) == {
         "fastest": "#1 device=gpu0 is fastest, at 400 examples/s: 25% faster than #2 device=gpu1 "
         "and 40.0× as fast as #0 device=cpu0.",
-        "losses_agree": "The losses agree across devices, exactly.",
+        "losses_agree": "The losses agree across devices, exactly: #0, #1 and #2.",
     }
 
 
@@ -203,3 +203,24 @@ def test_a_search_names_its_best_finished_trial(objective, value):
 def test_a_lead_within_the_spread_of_seeds_is_said_to_be():
     runs = seeds("cpu:0", [0.4, 0.5, 0.6], rate=1) + seeds("cpu:0", [0.45, 0.55, 0.65], rate=2)
     assert "lead over #3-5 rate=2 is within the spread" in verdict(*runs)["best"]
+
+
+def test_runs_that_are_ranked_apart_are_named_and_so_are_those_that_agree():
+    large = {"model.degree": 9}
+    found = verdict(
+        *(run("cpu:0"), run("gpu:0", 400)),
+        *(run("cpu:0", config=large), run("gpu:0", 400, loss=0.9, config=large)),
+    )
+    assert found["ranked_apart"].endswith("do different work: #0 and #1; #2 and #3.")
+    assert found["losses_agree"].endswith("exactly: #0 and #1.")
+    assert "#3" in found["losses_differ"]
+
+
+def test_a_script_is_judged_by_its_steps_and_its_own_loss():
+    def script(device, speed):
+        metrics = {"train/loss": 0.5, "perf/steps_per_second": speed, "perf/train_seconds": 60}
+        return replace(run(device, config={"script.path": "train.py"}), metrics=metrics)
+
+    found = verdict(script("cpu:0", 10), script("gpu:0", 400))
+    assert "at 400 steps/s" in found["fastest"]
+    assert "exactly" in found["losses_agree"]
