@@ -26,6 +26,7 @@ _MAY_CHANGE = (
     "train.keep_checkpoints",
     "train.patience",
     "data.path",  # the data may have moved; the job checks that it is the same
+    "data.labels",  # so may its table, and a run from before this key gets `folders`
 )
 
 
