@@ -35,6 +35,7 @@ from .messages import (
 )
 from .process import JobProcess
 from .provenance import device_tags, machine_tags, run_name
+from .script.process import start_process
 from .usage import UsageSampler
 
 _POLL_SECONDS = 0.1
@@ -123,7 +124,7 @@ class Supervisor:
             self._record.tags["tfrig.batch_size"] = str(config.train.batch_size)
             self._job = replace(self._job, config=config)
             self._request = replace(self._request, config=config)
-        process = JobProcess(self._job.target, self._request, log, environment)
+        process = start_process(self._job, self._request, log, environment)
         self._pid = process.pid
         try:
             outcome = self._listen(process)
