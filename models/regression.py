@@ -9,14 +9,17 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfrig.contract import Array, DataSpec, Model, Network, Split, Tensor
+from tfrig.contract import Array, Data, DataSpec, Model, Network, Split, Tensor
 from tfrig.errors import RequestError
+
+from .columns import ColumnEncoder, Output, encoder_moments
 
 MAX_TERMS = 2000
 _ROWS_AT_ONCE = 8192
@@ -33,28 +36,45 @@ class Regression(Model):
     def __init__(self, degree: int = 1) -> None:
         self.degree = degree
 
+    def adapt_to(self, data: Data) -> Data:
+        if not (data.spec.named_inputs and data.spec.columns):
+            return data
+        mean, _ = encoder_moments(data.spec.columns, data.train)
+        return replace(data, spec=replace(data.spec, learnt={"mean": mean.tolist()}))
+
     def build(self, spec: DataSpec) -> Network:
-        if len(spec.input_shape) != 1 or spec.class_names:
+        if (len(spec.input_shape) != 1 and not spec.columns) or spec.class_names:
             raise RequestError(
                 "model=regression fits numbers in a table, and this data is not that.",
-                "For images, add model=inception_v3.",
+                "For classes in a table, use model=mlp; for images, model=inception_v3.",
             )
-        (features,) = spec.input_shape
-        if (count := math.comb(features + self.degree, features) - 1) > MAX_TERMS:
+        self.spec, encoder = spec, _encoder(spec)
+        if encoder:
+            self.features = encoder.outputs
+        else:
+            names = spec.feature_names or [f"x{index}" for index in range(spec.input_shape[0])]
+            self.features = [Output(name) for name in names]
+        self.terms = self._terms()
+        self.network = _Network(self.terms, encoder)
+        self.network.build((None, len(self.features)))
+        return self.network
+
+    def _terms(self) -> list[Term]:
+        """Without reference levels, and without products within a category, which add nothing."""
+        free = [index for index, each in enumerate(self.features) if not each.is_reference]
+        if (count := math.comb(len(free) + self.degree, len(free)) - 1) > MAX_TERMS:
             raise RequestError(
-                f"Degree {self.degree} in {features} features makes {count:,} terms; "
+                f"Degree {self.degree} in {len(free)} features makes {count:,} terms; "
                 f"the limit is {MAX_TERMS:,}.",
                 "Lower model.degree, or choose fewer columns with data.features=[a,b].",
             )
-        self.names = spec.feature_names or tuple(f"x{index}" for index in range(features))
-        self.terms = [
+        return [
             term
             for degree in range(1, self.degree + 1)
-            for term in itertools.combinations_with_replacement(range(features), degree)
+            for term in itertools.combinations_with_replacement(free, degree)
+            for groups in [list(filter(None, (self.features[index].group for index in term)))]
+            if len(set(groups)) == len(groups)
         ]
-        self.network = _Network(self.terms)
-        self.network.build((None, features))
-        return self.network
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """The squared error in the data's units, with the gradient of a standardised target's."""
@@ -69,6 +89,8 @@ class Regression(Model):
         return {"value": outputs}
 
     def initial_weights(self, train: Split) -> Mapping[str, Array]:
+        if encoder := _encoder(self.spec):
+            train = Split(encoder.encode(train), train.targets)
         mean, scale = train.inputs.mean(axis=0), _spread(train.inputs)
         total, products = np.zeros(len(self.terms)), np.zeros((len(self.terms),) * 2)
         for start in range(0, len(train), _ROWS_AT_ONCE):
@@ -102,12 +124,14 @@ class Regression(Model):
         for term, slope in zip(self.terms, slopes, strict=True):
             for raw_term, factor in _expand(term, mean, scale).items():
                 coefficients[raw_term] += slope * factor
-        return {"coefficients": {self._name(t): float(coefficients[t]) for t in [(), *self.terms]}}
+        single = [(index,) for index in range(len(self.features))]  # a reference level has 0
+        listed = [(), *single, *self.terms]
+        return {"coefficients": {self._name(term): float(coefficients[term]) for term in listed}}
 
     def _name(self, term: Term) -> str:
         factors = [
             # A column that is called "1" must not pass for the intercept.
-            (f"[{name}]" if (name := self.names[feature]) == "1" else name)
+            (f"[{name}]" if (name := self.features[feature].name) == "1" else name)
             + (f"^{power}" if power > 1 else "")
             for feature, power in Counter(term).items()
         ]
@@ -115,8 +139,9 @@ class Regression(Model):
 
 
 class _Network(keras.Model):
-    def __init__(self, terms: list[Term]) -> None:
+    def __init__(self, terms: list[Term], encoder: ColumnEncoder | None) -> None:
         super().__init__(name="Regression", dtype="float64")
+        self.encoder = encoder
         self.term_count = len(terms)
         # Row k holds each term's k-th factor; -1 picks a column of ones where it has fewer.
         self.factors = np.array(list(itertools.zip_longest(*terms, fillvalue=-1)))
@@ -136,12 +161,18 @@ class _Network(keras.Model):
         self.linear.build((None, terms))
 
     def call(self, inputs: Tensor) -> Tensor:
+        if self.encoder:
+            inputs = self.encoder(inputs)
         features = (inputs - self.feature_mean) / self.feature_scale
         padded = tf.pad(features, [[0, 0], [0, 1]], constant_values=1)
         factors = tf.gather(padded, self.factors % padded.shape[1], axis=1)
         terms = tf.reduce_prod(factors, axis=1) - self.term_mean
         outputs = self.linear(tf.matmul(terms, self.whitening.value))
         return tf.squeeze(outputs, axis=1) * self.target_scale + self.target_mean
+
+
+def _encoder(spec: DataSpec) -> ColumnEncoder | None:
+    return ColumnEncoder(spec.columns, spec.learnt["mean"]) if spec.named_inputs else None
 
 
 def _spread(values: Array) -> Array:

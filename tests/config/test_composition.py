@@ -85,7 +85,11 @@ def test_a_pinned_scope_may_have_slashes():
 @pytest.mark.parametrize("group", ["device", "session", "model", "optimizer", "schedule"])
 def test_every_option_composes(group):
     options = sorted(file.stem for file in (ROOT / "conf" / group).glob("*.yaml"))
-    jobs = configs("-m", f"{group}={','.join(options)}")
+    required = {
+        "keras": ["model.source=ResNet50"],
+        "mlp": [f"data.path={__file__}", "data.target=y"],
+    }
+    jobs = [config(f"{group}={option}", *required.get(option, [])) for option in options]
     assert len({each.model_dump_json() for each in jobs}) == len(options)
 
 

@@ -77,12 +77,7 @@ def choose_classes(
             "Choose another target or, to predict a number, set data.task=regression.",
         )
     if not trained_on:
-        counts = [f"{name} ({n:,})" for name, n in zip(names, np.bincount(codes), strict=True)]
-        hint = " To predict it as a number, set data.task=regression." * (
-            not spec.levels and len(names) > 2
-        )
-        sheet.notices.append(
-            f"Classification: {spec.name} has {len(names)} classes: "
-            f"{list_names(counts, FEW_VALUES)}.{hint}"
-        )
+        could_regress = not spec.levels and len(names) > 2
+        hint = " To predict it as a number, set data.task=regression." if could_regress else ""
+        sheet.notices.append(f"Classification: {spec.name} has {len(names)} classes.{hint}")
     return codes.astype(np.float64), replace(spec, kind="category", levels=tuple(names))

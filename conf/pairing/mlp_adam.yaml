@@ -1,0 +1,1 @@
+learning_rate: 0.01  # standardised inputs allow more than Adam's usual rate
