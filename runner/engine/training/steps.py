@@ -47,13 +47,14 @@ class StepInputs:
     scorer: Scorer | None = None  # one that an Evaluator has set up
     columns: Columns | None = None
     class_weights: Array | None = None
+    on_gpu: bool = False
 
 
 class TrainSteps:
     """One stage's steps. `outputs` are how many ran, their losses' sum, the wait for input, and
     the Scorer's state.
 
-    A call ends early at a loss that is not finite, and the sum is then not finite either.
+    The count ends at a loss that is not finite, and the sum is then not finite either.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class TrainSteps:
             or self._loss_scale.variables
         )
         self._first_step = tf.compat.v1.placeholder(tf.int64, (), "first_step")
-        self._count = tf.compat.v1.placeholder(tf.int64, (), "step_count")
+        self._count = tf.compat.v1.placeholder(tf.int32, (), "step_count")
         self._rates = tf.compat.v1.placeholder(
             tf.float64, (self.feed.most_steps,), "learning_rates"
         )
@@ -110,14 +111,13 @@ class TrainSteps:
         goes_on = self._stage.start == 0 and not has_other_weights
         return KerasOptimizer(self._inputs.model.keras_optimizer(), self._keras_variables, goes_on)
 
-    def _train(
-        self, first_step: Tensor, count: Tensor, rates: Tensor, metrics: Tensor
-    ) -> list[Tensor]:
+    def _train(self, first_step: Tensor, count: Tensor, rates: Tensor, metrics: Tensor) -> Tensor:
         # Each replica gets its share from the host, not by way of the first replica.
         feeding = on_host if self._inputs.replicas.count > 1 else contextlib.nullcontext
         with feeding():
             self.feed.begin_call()
-        first_step, count, rates = (tf.identity(x) for x in (first_step, count, rates))
+        first_step, length, rates = (tf.identity(x) for x in (first_step, count, rates))
+        count = tf.cast(length, tf.int64)
 
         def goes_on(done: Tensor, losses: Tensor, *_: Tensor) -> Tensor:
             return (done < count) & tf.math.is_finite(losses)
@@ -140,8 +140,14 @@ class TrainSteps:
         start = [tf.constant(0, tf.int64), tf.constant(0, tf.float64), tf.constant(0, tf.float64)]
         start.append(tf.identity(metrics))
         if self._inputs.fixed_length:
-            return _masked_loop(goes_on, one_step, start, self.feed.most_steps, self._mutable())
-        return list(tf.while_loop(goes_on, one_step, start, parallel_iterations=1))
+            # Two steps in a turn share the kernels that count and gather.
+            ends = _counted_loop(goes_on, one_step, start, self.feed.most_steps, self._mutable(), 2)
+        elif self._inputs.on_gpu:
+            ends = _counted_loop(goes_on, one_step, start, length)
+        else:
+            ends = tf.while_loop(goes_on, one_step, start, parallel_iterations=1)
+        # As one tensor, since each that is fetched from a GPU is a wait.
+        return tf.concat([tf.reshape(tf.cast(x, tf.float64), [-1]) for x in ends], 0, "step_sums")
 
     def _mutable(self) -> list[Variable]:
         """All that a step may change."""
@@ -215,28 +221,36 @@ class TrainSteps:
         self._inputs.averages.update(step)
 
 
-def _masked_loop(
+def _counted_loop(
     goes_on: Callable[..., Tensor],
     one_step: Callable[..., list[Tensor]],
     start: list[Tensor],
-    length: int,
-    variables: Collection[Variable],
+    length: int | Tensor,
+    undone: Collection[Variable] = (),
+    unrolled: int = 1,
 ) -> list[Tensor]:
-    """A while loop of `length` turns, of which those after `goes_on` has failed change nothing.
+    """A loop of `length` steps, which the host can count without waiting for a GPU.
 
-    XLA then knows the trip count. Otherwise the host waits for the GPU's answer in every turn.
+    Steps after `goes_on` has failed add nothing to the sums, and leave `undone` as they found them.
     """
 
-    def turn(index: Tensor, done: Tensor, sums: list[Tensor]) -> tuple[Any, ...]:
-        counts, before = goes_on(index, *sums), [variable.read_value() for variable in variables]
+    def step(index: Tensor, done: Tensor, sums: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        counts, before = goes_on(index, *sums), [variable.read_value() for variable in undone]
         _, *after = one_step(index, *sums)
-        for variable, value in zip(variables, before, strict=True):
+        for variable, value in zip(undone, before, strict=True):
             with tf.name_scope(variable.op.name):
                 variable.assign(tf.where(counts, variable.read_value(), value))
         sums = [tf.where(counts, *pair) for pair in zip(after, sums, strict=True)]
-        return index + 1, done + tf.cast(counts & goes_on(index, *sums), done.dtype), sums
+        return done + tf.cast(counts & goes_on(index, *sums), done.dtype), sums
 
-    # Counted from the sums, and in their type, the good steps need no kernel of their own.
-    first = start[0], tf.zeros_like(start[1]), start[1:]
-    _, done, sums = tf.while_loop(lambda n, *_: n < length, turn, first, parallel_iterations=1)
+    def turn(number: Tensor, done: Tensor, sums: list[Tensor]) -> tuple[Any, ...]:
+        for offset in range(unrolled):
+            done, sums = step(tf.cast(number * unrolled + offset, tf.int64), done, sums)
+        return number + 1, done, sums
+
+    # TensorFlow keeps an int32 on the host. Counted from the sums, and in their type, the good
+    # steps need no kernel of their own.
+    turns = (length + unrolled - 1) // unrolled if unrolled > 1 else length
+    first = tf.constant(0, tf.int32), tf.zeros_like(start[1]), start[1:]
+    _, done, sums = tf.while_loop(lambda n, *_: n < turns, turn, first, parallel_iterations=1)
     return [done + tf.cast(~goes_on(start[0], *sums), done.dtype), *sums]

@@ -139,7 +139,8 @@ class Trainer:
         feed = self._stages[stage].values(step, count, self.metric_state)
         fed = time.perf_counter()
         outputs = self._stages[stage].outputs
-        done, loss_sum, waited, metrics = self.session.run(outputs, feed, options, trace)
+        sums = self.session.run(outputs, feed, options, trace)
+        (done, loss_sum, waited), metrics = sums[:3], sums[3:]
         seconds = time.perf_counter() - began
         if trace is not None and self.cache is not None and stage == 0:
             trace.partition_graphs.extend(self.cache.trace.partition_graphs)
@@ -252,6 +253,7 @@ class Trainer:
             replicas,
             compiled,
             fixed_length=compiled and on_gpu,
+            on_gpu=on_gpu,
             loss_scale=self._loss_scale,
             scorer=self._scorer,
             columns=Columns(data),
