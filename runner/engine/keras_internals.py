@@ -6,7 +6,7 @@ from typing import Any
 from unittest import mock
 
 import keras
-from keras.src.backend.common import global_state
+from keras.src.backend.common import get_keras_mask, global_state
 from keras.src.losses import loss as loss_module
 from keras.src.optimizers.base_optimizer import BaseOptimizer
 
@@ -78,6 +78,11 @@ def whole_loss(model: Any, batch: Sequence[Any], outputs: Any, training: bool) -
     inputs, targets, weights = batch
     with mock.patch.object(loss_module, "scale_loss_for_distribution", lambda loss: loss):
         return model._compute_loss(inputs, targets, outputs, weights, training=training)
+
+
+def mask_of(outputs: Any) -> Tensor | None:
+    """Which positions of a single output are no padding, if the network has said."""
+    return get_keras_mask(keras.tree.flatten(outputs)[0])
 
 
 def schedule_of(optimizer: Any) -> Any:

@@ -70,9 +70,13 @@ def frozen_body():
     return model
 
 
-def lstm():
+def lstm(use_cudnn="auto"):
     model = keras.Sequential(
-        [layers.Embedding(12, 4, mask_zero=True), layers.LSTM(4), layers.Dense(1, "sigmoid")]
+        [
+            layers.Embedding(12, 4, mask_zero=True),
+            layers.LSTM(4, use_cudnn=use_cudnn),
+            layers.Dense(1, "sigmoid"),
+        ]
     )
     model.compile("adam", "binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
     return model

@@ -155,3 +155,15 @@ class Exact(Model):
     def summarize(self, weights):
         kernel = next(iter(weights.values()))
         return {"largest": kernel.max(), "shape": {np.int64(0): np.array(kernel.shape)}}
+
+
+def tagger():
+    tags = layers.Embedding(9, 3, mask_zero=True)
+    model = keras.Sequential([tags, layers.Dense(3, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    return model
+
+
+def tags():
+    sentences = [[1 + n % 8, 2, 3, 4][: 1 + n % 4] for n in range(40)]
+    return sentences, [[word % 3 for word in sentence] for sentence in sentences]

@@ -59,6 +59,13 @@ def with_constants() -> contextlib.AbstractContextManager[object]:
     return converting_eager_tensors(_constant)
 
 
+def without_cudnn(network: Network) -> None:
+    """In a process that sees a GPU, recurrent layers choose ops that no CPU has."""
+    for layer in all_layers(network):
+        if hasattr(layer, "use_cudnn"):
+            layer.use_cudnn = False
+
+
 def _graph_variable(variable: Any) -> Any:
     built = variable.value
     moved = tf.Variable(

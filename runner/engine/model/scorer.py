@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from ...config.schema import Config
 from ...contract import Array, DataSpec, Model, Network, Split, Tensor, list_arrays
+from ..keras_internals import mask_of
 from ..metrics.named import logged_name, metric_class, named_metric, scores_of
 from ..metrics.state import MetricState
 from .eager import eagerly
@@ -109,9 +110,15 @@ class Scorer:
         like = scores(outputs)
         with eagerly():
             metric, arrange = named_metric(name, batch.targets, like)
-        self._add(
-            metric, logged_name(name), lambda b, x: arrange(b.targets, scores(x)), batch, outputs
-        )
+
+        def arguments(batch: Split, outputs: Any) -> tuple[Tensor, ...]:
+            targets, arranged = arrange(batch.targets, scores(outputs))
+            if (mask := mask_of(outputs)) is None or mask.shape.rank < 2:
+                return targets, arranged
+            weights = tf.reshape(tf.cast(mask, tf.float32), [-1, 1][: targets.shape.rank])
+            return targets, arranged, weights
+
+        self._add(metric, logged_name(name), arguments, batch, outputs)
 
     def _add(
         self, metric: Any, name: str, arguments: _Arguments, batch: Split, outputs: Any

@@ -12,7 +12,7 @@ from ...errors import RequestError
 from ...runs.checkpoints import Checkpoint
 from ...runs.files import replacing, write_text
 from ...runs.trained import takes_pictures
-from ..model.eager import with_constants
+from ..model.eager import with_constants, without_cudnn
 from ..model.load import build_network, create_model
 from ..model.restore import load_weights
 from .decode_image import decode, fit
@@ -37,6 +37,7 @@ class Export:
             # By signature. The last is the network's own.
             self.inputs = _inputs(self._spec)
             network = build_network(model, self._spec)
+            without_cudnn(network)
             with tf.name_scope("network"):
                 outputs = serving_outputs(model, network, self._spec, [*self.inputs.values()][-1])
             # A name that ends in a slash is taken as it is, even if a layer's scope has it too.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ...config.schema import Config
@@ -17,6 +18,7 @@ from ..adapter.wiring import gist
 from ..keras_internals import all_layers, fresh_names
 from ..model.eager import eagerly
 from ..model.load import checked_predictions, create_model, make_network
+from .built_in_network import BuiltInNetwork
 from .outputs import op_names
 
 KERAS_FILE = "model.keras"
@@ -54,7 +56,7 @@ def trained_network(config: Config, checkpoint: Checkpoint) -> tuple[Model, Netw
 
 
 def write_keras_model(network: Network, folder: Path) -> str | None:
-    """Returns a warning if Keras cannot load the file without further help."""
+    """Returns a remark if Keras cannot load the file without further help."""
     try:
         network.save(folder / KERAS_FILE)
     except (NotImplementedError, TypeError, ValueError, AttributeError) as error:
@@ -62,10 +64,13 @@ def write_keras_model(network: Network, folder: Path) -> str | None:
             f"Keras cannot save {type(network).__name__}: {gist(error)}",
             "Give its classes a get_config, or use tfrig.load(RUN) or another --format.",
         ) from error
-    classes = {type(layer) for layer in all_layers(network)}
+    is_wrapped = isinstance(network, BuiltInNetwork)
+    classes = {type(layer) for layer in ([network] if is_wrapped else all_layers(network))}
     own = {each.__name__: each for each in classes if not each.__module__.startswith("keras.")}
     try:
-        keras.saving.load_model(folder / KERAS_FILE, own, compile=False, safe_mode=False)
+        again = keras.saving.load_model(folder / KERAS_FILE, own, compile=False, safe_mode=False)
+        for ours, theirs in zip(network.weights, again.weights, strict=True):
+            np.testing.assert_array_equal(ours, theirs, f"{ours.path} was not saved")
     except Exception as error:  # each layer has its own
         raise RequestError(
             f"Keras could not load {type(network).__name__} again: {gist(error)[:200]}",

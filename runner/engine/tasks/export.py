@@ -12,6 +12,7 @@ from ...jobs.messages import Activity, JobRequest, Notice, Send
 from ...runs.checkpoints import read_checkpoint
 from ...runs.files import PARTIAL
 from ..failures import explain
+from ..serving.built_in_network import BuiltInNetwork, can_wrap
 from ..serving.export import Export, write_names
 from ..serving.keras_format import trained_network, write_keras_model, write_tflite_model
 from .target import implements
@@ -23,6 +24,8 @@ def export(request: JobRequest, arguments: tasks.ExportArguments, send: Send) ->
     if arguments["format"] in ("keras", "tflite"):
         made, network = trained_network(request.config, checkpoint)
         if arguments["format"] == "keras":
+            if can_wrap(request.config.model):
+                network = BuiltInNetwork(request.config.model, checkpoint.spec, network)
             remarks = [*filter(None, [write_keras_model(network, folder)])]
         else:
             remarks = write_tflite_model(made, network, checkpoint.spec, folder)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tests.harness import OWN, write_images
 from tests.own import keras_cases
+from tfrig.engine.serving.built_in_network import BuiltInNetwork
 from tfrig.runs.metrics import read_points
 
 WORDS = (OWN, "model=keras", "model.source=keras_odd.words", "data=python")
@@ -128,3 +129,18 @@ def test_one_epoch_has_curves_and_one_evaluation_that_counts(tfrig):
         "eval/loss": [10],
         "train/accuracy": [*range(1, 11)],
     }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["regression", "resnet18 data.image_size=32"])
+def test_a_built_in_model_is_exported_for_keras(tfrig, model):
+    run = tfrig.train(*f"model={model}".split(), "train.steps=1")
+    assert "BuiltInNetwork" in tfrig("export", "latest", "--format=keras", "--to=out").output
+    loaded = keras.saving.load_model(
+        tfrig.folder / "out/model.keras", {"BuiltInNetwork": BuiltInNetwork}
+    )
+    inputs = np.ones((2, 1)) if model == "regression" else np.full((2, 32, 32, 3), 99, "float32")
+    np.save(tfrig.folder / "x.npy", inputs)
+    answer = tfrig("predict", run.folder, "x.npy", "--json").json["predictions"][0]
+    (found,) = keras.tree.flatten(loaded(inputs))
+    np.testing.assert_allclose(found[0], answer.get("logits") or answer["value"], atol=1e-4)

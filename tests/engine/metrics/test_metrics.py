@@ -55,3 +55,15 @@ def test_imbalance_draws_a_warning_until_it_is_weighted(trained):
     (warning,) = imbalance_warnings(data, is_weighted=False)
     assert "288 training examples of 0, and 32 of 1. Always answering 0 is 90%" in warning
     assert not list(imbalance_warnings(data, is_weighted=True))
+
+
+def test_padding_does_not_count():
+    tagging = "model.source=keras_odd.tagger", "data.source=keras_odd.tags"
+    trainer = trainer_for(config_of(*RARE[:2], "data=python", *tagging, "train.metrics=IoU"))
+    with trainer.session:
+        found, weights = trainer.evaluate().metrics, trainer.weight_values()
+    embeddings, kernel, bias = weights.values()
+    words, tags, _ = trainer.data.validation.parts
+    labels = (embeddings[words] @ kernel + bias).argmax(axis=-1)
+    wanted = metrics.jaccard_score(tags[words > 0], labels[words > 0], average="macro")
+    assert found["eval/iou"] == pytest.approx(wanted)
