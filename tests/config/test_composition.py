@@ -86,10 +86,11 @@ def test_a_pinned_scope_may_have_slashes():
 def test_every_option_composes(group):
     options = sorted(file.stem for file in (ROOT / "conf" / group).glob("*.yaml"))
     required = {
-        "keras": ["model.source=ResNet50"],
-        "mlp": [f"data.path={__file__}", "data.target=y"],
+        "model=keras": ["model.source=ResNet50"],
+        "model=mlp": [f"data.path={__file__}", "data.target=y"],
     }
-    jobs = [config(f"{group}={option}", *required.get(option, [])) for option in options]
+    choices = [f"{group}={option}" for option in options]
+    jobs = [config(choice, *required.get(choice, [])) for choice in choices]
     assert len({each.model_dump_json() for each in jobs}) == len(options)
 
 
