@@ -19,6 +19,7 @@ train:
   cache_features: true  # many times faster; the head then sees no augmentation
   unfreeze_epochs: 0  # further epochs in which all weights train; batch norm's statistics stay
   unfreeze_learning_rate: 0.0005  # for those epochs
+  keep_checkpoints: 1  # besides the best; each holds the whole frozen body
   monitor: eval/accuracy  # the best checkpoint is the most accurate
 
 tracking:
