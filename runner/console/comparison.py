@@ -101,8 +101,8 @@ def _show_link(chosen: Sequence[Path]) -> str | None:
     if view.page is None:
         return None
     if address := server_address(view.store):
-        say(f"Curves in MLflow:\n  {address}{view.page}")
+        say(f"Charts in MLflow:\n  {address}{view.page}")
     elif view.can_be_served:
         address = local_address(DEFAULT_PORT)
-        say(f"Curves in MLflow: {command_line('ui', *chosen)}\n  serves {address}{view.page}")
+        say(f"Charts in MLflow: {command_line('ui', *chosen)}\n  serves {address}{view.page}")
     return address and address + view.page

@@ -21,12 +21,12 @@ _GOLDEN_SHARE = 0.381966  # of the circle of hues: no two of a few runs come clo
 
 def describe(folder: Path, record: Record, result: Result | None, state: Mirrored) -> str:
     if record.kind == "sweep":
-        paragraphs = list(_of_sweep(folder, record, state))
+        lines = list(_of_sweep(folder, record, state))
     else:
-        paragraphs = list(_of_job(record, result))
+        lines = list(_of_job(record, result))
     if record.note:
-        paragraphs.insert(1, f"**Note:** {_text(record.note)}")
-    return "\n\n".join(paragraphs)
+        lines.insert(1, f"**Note:** {_text(record.note)}")
+    return "<br>".join(lines)  # MLflow folds away all but the first five lines
 
 
 def colour_of(ordinal: int) -> str:
@@ -72,8 +72,8 @@ def _of_sweep(folder: Path, record: Record, state: Mirrored) -> Iterator[str]:
             page = pages.get(found[1])
             return f"[#{found[1]}]({_here(page)})" if page else found[0]
 
-        lines = (re.sub(r"\\?#(\d+)", linked, _text(x["text"])) for x in comparison["verdict"])
-        yield "\n".join(f"- {line}" for line in lines)
+        for statement in comparison["verdict"]:
+            yield re.sub(r"\\?#(\d+)", linked, _text(statement["text"]))
 
 
 def _read_comparison(folder: Path) -> Any:

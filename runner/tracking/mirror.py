@@ -6,6 +6,7 @@ same call sends what is missing, and nothing arrives twice.
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -38,8 +39,9 @@ _CUT = " [cut: the run's folder has the rest]"
 _ARTIFACT_SUFFIXES = {".csv", ".html", ".json", ".jsonl", ".log", ".pbtxt", ".png", ".yaml"}
 # MLflow draws a metric as labelled bars only if it is at step 0, and else as a dot for each run.
 _SUMMARIES = ("best/", "perf/", "placement/", "session/")
-# It also sorts the sections of its charts by name, and this one comes first.
-_HEADLINE = "at a glance/"
+# It also sorts the sections of its charts by name, and this one comes first. The unit is part of
+# the section's name, since a chart's own title is cut short.
+_HEADLINE = "at a glance"
 _SPEEDS = {
     "perf/examples_per_second": "examples per second",
     "perf/steps_per_second": "steps per second",
@@ -168,10 +170,14 @@ class Mirror:
         run_id, ended = str(state.run_id), _milliseconds(record.ended or 0)
         if result and result.run_id != run_id:
             result.model_copy(update={"run_id": run_id}).write(self._folder)
-        if result and record.sweep and (headline := _headline(record, result)):
-            metrics = [Metric(_key(_HEADLINE + name), x, ended, 0) for name, x in headline.items()]
+        run = self.client.get_run(run_id)
+        if result and record.sweep:
+            # A metric cannot be deleted, but no bar is drawn for one that is not a number.
+            bars = {key: math.nan for key in run.data.metrics if key.startswith(_HEADLINE)}
+            bars |= _headline(record, result)
+            metrics = [Metric(key, value, ended, 0) for key, value in bars.items()]
             self.client.log_batch(run_id, metrics=metrics, synchronous=True)
-        require_trusted_location(self._uri, self.client.get_run(run_id).info.artifact_uri)
+        require_trusted_location(self._uri, run.info.artifact_uri)
         for file in self._artifacts(record):
             self.client.log_artifact(run_id, str(file))
         if (self._folder / MODEL / "MLmodel").exists():
@@ -232,16 +238,12 @@ def _step(point: Point, record: Record) -> int:
 
 
 def _headline(record: Record, result: Result) -> dict[str, float]:
-    """Of a sweep's job, as the verdict sees it: only a run on its own device has a speed."""
-    if result.status != "finished":
+    """The speed of a sweep's job, if the verdict ranks it: it finished on its own device."""
+    if result.status != "finished" or result.device.fell_back or "device.history" in record.tags:
         return {}
-    metrics, objective = result.metrics, record.objective_among(result.metrics)
-    names = {objective: f"final {objective.replace('/', ' ')}"}
-    if not result.device.fell_back and "device.history" not in record.tags:
-        shared = " on a shared machine" * result.shared_machine
-        speeds = [key for key in _SPEEDS if key in metrics][:1]
-        names |= {key: _SPEEDS[key] + shared for key in speeds}
-    return {name: metrics[key] for key, name in names.items() if key in metrics}
+    chart = "on a shared machine" if result.shared_machine else "speed"
+    speeds = {unit: result.metrics[key] for key, unit in _SPEEDS.items() if key in result.metrics}
+    return {f"{_HEADLINE} - {unit}/{chart}": speed for unit, speed in speeds.items()}
 
 
 def _dataset(described: dict[str, Any]) -> Dataset:

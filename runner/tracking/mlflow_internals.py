@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import warnings
+from importlib import resources
 from typing import Any
 
 from mlflow import MlflowClient
@@ -80,6 +81,13 @@ def connect_server(store: str, artifact_root: str | None) -> None:
     if artifact_root:
         os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = artifact_root
     handlers.initialize_backend_stores()
+
+
+def start_page() -> bytes:
+    """MLflow's, told that the assistant has had its first showing, which takes a quarter of it."""
+    page = (resources.files("mlflow") / "server/js/build/index.html").read_bytes()
+    seen = b"localStorage.setItem('mlflow.assistant.fab.autoOpenedOnFirstLoad_v1', 'true')"
+    return page.replace(b"<title>", b"<script>%s</script><title>" % seen, 1)
 
 
 def server_application() -> Any:

@@ -11,7 +11,7 @@ import uvicorn
 
 from ..errors import JobError
 from ..uris import sqlite_path, with_credentials
-from .mlflow_internals import ASSISTANT_API, connect_server, server_application
+from .mlflow_internals import ASSISTANT_API, connect_server, server_application, start_page
 from .store import artifact_root, explaining, open_store
 
 _POLL_SECONDS = 0.05
@@ -45,12 +45,19 @@ def serving(store: str, listener: socket.socket) -> Iterator[Callable[[], bool]]
 
 def _without_assistant() -> Callable[..., Any]:
     """MLflow's app, less the chat assistant, which looks for language models and runs commands."""
-    app = server_application()
+    app, page = server_application(), start_page()
 
     async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
         if scope["path"].startswith(ASSISTANT_API):
             await send({"type": "http.response.start", "status": 404})
             await send({"type": "http.response.body"})
+        elif scope["path"] == "/":
+            headers = [
+                (b"content-type", b"text/html; charset=utf-8"),
+                (b"x-frame-options", b"DENY"),
+            ]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": page})
         else:
             await app(scope, receive, send)
 

@@ -136,3 +136,14 @@ def test_a_folder_that_cannot_be_written_fails_clearly(tfrig):
     error = tfrig("hydra.run.dir=/sys/tfrig", expect=1).stderr
     assert "Cannot write /sys/tfrig" in error
     assert "hydra.run.dir" in error
+
+
+def test_a_failure_heads_the_runs_page_and_a_value_that_is_cut_says_so(tfrig):
+    run = tfrig.train("optimizer.learning_rate=1e9", f"tracking.tags.long={'x' * 7000}", expect=1)
+    tags = tfrig.client.get_run(run.run_id).data.tags
+    assert tags["mlflow.note.content"].startswith("**Failed**")
+    assert "The learning rate is probably too high" in tags["mlflow.note.content"]
+    assert tags["long"].endswith("x [cut: the run's folder has the rest]")
+    tfrig.client.set_tag(run.run_id, "mlflow.note.content", "my own words")
+    tfrig("sync", "latest")
+    assert tfrig.client.get_run(run.run_id).data.tags["mlflow.note.content"] == "my own words"

@@ -16,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.harness import MISSING_GPU, Workplace, free_port, read_until
 from tfrig.runs.index import Mirrored
 from tfrig.runs.records import Record
+from tfrig.tracking.links import run_page
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +43,8 @@ class Served:
 def served(make_workplace, tmp_path_factory):
     """A sweep, served after its folder has moved, with the port that was asked for taken."""
     trained = make_workplace()
-    trained("-m", f"device=cpu1,{MISSING_GPU}", "train.steps=2000", "train.eval_every=500")
+    settings = ("train.steps=2000", "train.eval_every=500", "tracking.note=*not* <b>bold</b>")
+    trained("-m", f"device=cpu1,{MISSING_GPU}", *settings)
     tfrig = Workplace(tmp_path_factory.mktemp("moved"))
     shutil.move(trained.folder / "outputs", tfrig.folder)
     job = tfrig.latest.jobs[0].folder
@@ -64,7 +66,7 @@ def page(served):
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=[*quiet, only_loopback])
-        page = browser.new_page(viewport={"width": 1700, "height": 1000})
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.route(re.compile(rf"^(?!{re.escape(served.address)}/)http"), lambda r: r.abort())
         page.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
@@ -93,12 +95,30 @@ def test_an_abandoned_run_is_corrected_first(served):
     assert Record.read(served.tfrig.latest.jobs[0].folder).status != "running"
 
 
-def test_the_link_lists_the_runs_and_overlays_their_curves(served, page):
+def test_the_link_starts_with_bars_of_speed_and_overlays_the_curves(served, page):
     page.goto(served.link)
-    for name in ("regression cpu1", "regression gpu97→cpu0"):
+    for name in ("#0 cpu1 regression", "#1 gpu97→cpu0 regression"):
         expect(page.get_by_role("link", name=name)).to_be_visible()
-    curves = "document.querySelector('.js-plotly-plot')?.data?.filter(c => c.x?.length == 4)"
-    page.wait_for_function(f"() => new Set({curves}?.map(c => c.name)).size == 2")
+    expect(page.get_by_text("at a glance - examples per second (1)")).to_be_in_viewport()
+    labels = page.locator(".js-plotly-plot").first.locator(".bartext")
+    speed = served.tfrig.latest.jobs[0].result["metrics"]["perf/examples_per_second"]
+    expect(labels).to_have_text([f"{speed:.2f}"])  # and none for the run that fell back
+    expect(labels).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("Welcome to MLflow Assistant")).to_have_count(0)
+    page.get_by_text("eval/loss", exact=True).scroll_into_view_if_needed()
+    plots = "[...document.querySelectorAll('.js-plotly-plot')]"
+    curves = f"{plots}.flatMap(plot => plot.data ?? []).filter(c => c.x?.length == 4)"
+    page.wait_for_function(f"() => new Set({curves}.map(c => c.name)).size == 2")
+
+
+def test_a_page_starts_with_what_happened_and_the_verdict_links_to_it(served, page):
+    sweep = served.tfrig.latest
+    page.goto(served.address + run_page(Mirrored.read(sweep.folder).experiment_id, sweep.run_id))
+    expect(page.get_by_text("asked for gpu97 but fell back")).to_be_in_viewport()
+    link = page.get_by_role("link", name="#1", exact=True).first.get_attribute("href")
+    page.goto(f"{served.address}/{link}")
+    expect(page.get_by_text("Fell back, so this is no result for gpu:97.")).to_be_in_viewport()
+    expect(page.get_by_text("Note: *not* <b>bold</b>")).to_be_in_viewport()
 
 
 def test_the_compare_page_has_the_devices(served, page):
@@ -119,6 +139,16 @@ def test_the_reports_render(served, page):
     page.goto(f"{runs}/{sweep.run_id}/artifacts/comparison.html")
     expect(report.get_by_text("There is no GPU result here")).to_be_visible()
     expect(report.locator("img").first).not_to_have_js_property("naturalWidth", 0)
+    assert report.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth")
+
+
+def test_it_waits_for_a_run_that_is_starting(tfrig):
+    training = tfrig.start("train.steps=1000000000", "train.eval_every=0", "train.log_every=20000")
+    read_until(training, "starting")
+    output = read_until(tfrig.start("ui", "--port", 0), "Ctrl-C")
+    assert f"/runs/{tfrig.latest.run_id}" in output
+    assert "Warning" not in output
+    assert "train/loss" in tfrig.client.get_run(tfrig.latest.run_id).data.metrics
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
