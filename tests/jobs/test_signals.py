@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.harness import is_gone, read_until, wait_until
+from tfrig.jobs.interrupts import Interrupts
 from tfrig.runs.checkpoints import list_checkpoints
 
 ENDLESS = ("train.steps=1000000000", "train.eval_every=0", "train.log_every=100000")
@@ -58,6 +59,13 @@ def test_a_second_ctrl_c_does_not_wait_for_the_job(tfrig):
     assert launcher.wait() == 130
     assert is_gone(job.pid)
     assert run.result["status"] == "interrupted"
+
+
+def test_only_ctrl_c_is_urgent_since_a_scheduler_sends_several_signals():
+    interrupts = Interrupts(signal.SIGUSR2)
+    for number in (signal.SIGTERM, signal.SIGTERM, signal.SIGHUP):
+        interrupts.note(number)
+    assert interrupts == Interrupts(signal.SIGUSR2, is_urgent=False)
 
 
 def test_a_killed_launcher_leaves_no_job_and_the_next_command_corrects_the_run(tfrig):

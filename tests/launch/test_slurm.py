@@ -1,6 +1,9 @@
 """Sweeps and multi-task jobs on the one-node Slurm that .ci/run starts."""
 
+import contextlib
 import os
+import re
+import socket
 import subprocess
 import sys
 import threading
@@ -9,12 +12,14 @@ import pytest
 
 from tests.harness import ROOT, free_port, read_until, tracking_server, wait_until
 from tfrig.devices.cluster import find_cluster
-from tfrig.errors import RequestError
+from tfrig.errors import JobError, RequestError
+from tfrig.launch import slurm as submission
 from tfrig.launch import slurm_queue
 from tfrig.launch.request import read_request
 from tfrig.launch.slurm import prepare_submission
 from tfrig.runs.metrics import read_curve
 from tfrig.runs.records import Record
+from tfrig.tracking.reachability import require_reachable
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +70,31 @@ def test_all_gpus_needs_a_number_and_sqlite_draws_a_warning(capsys):
     assert "SQLite" in capsys.readouterr().err
 
 
+def test_the_advised_server_takes_runs_under_the_hosts_name(tfrig, monkeypatch, capsys):
+    # A loopback address that MLflow, as with any host's name, refuses unless it is allowed.
+    monkeypatch.setattr(socket, "getfqdn", lambda: "127.0.0.2")
+    monkeypatch.setattr(submission, "_SERVER_PORT", free_port())
+    launcher_for()
+    advice = capsys.readouterr().err
+    setting, command = re.search(r"tracking.uri=\S+", advice)[0], advice.splitlines()[-1].split()
+    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_WORKERS": "1"}
+    options = {"cwd": tfrig.folder, "env": os.environ | lean, "start_new_session": True}
+
+    def is_up():
+        assert server.poll() is None
+        with contextlib.suppress(JobError):
+            require_reachable(setting.partition("=")[2])
+            return True
+
+    with subprocess.Popen([sys.executable, "-m", *command], **options) as server:
+        try:
+            wait_until(is_up)
+            assert tfrig(setting, "train.steps=1").stderr == ""
+        finally:
+            os.killpg(server.pid, 9)
+    assert list(tfrig.folder.glob(f"mlartifacts/*/{tfrig.latest.run_id}/artifacts/result.json"))
+
+
 def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_store):
     port = free_port()
     settings = ("device=cpu1", "train.steps=1000,6000000", "train.eval_every=0")
@@ -73,10 +103,12 @@ def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_stor
         read_until(sweep, "Submitting")
         long = wait_until(lambda: [x for x in tfrig.latest.jobs if x.folder.name == "1"])[0]
         job_id = f"{slurm('squeue', '-h', '-o%F').split()[0]}_1"
-        for interrupt in (("scancel", "--signal=USR2"), ("scontrol", "requeue")):
+        warning, requeue = ("scancel", "--signal=USR2"), ("scontrol", "requeue")
+        for interrupts in ([warning], [requeue], [warning, requeue]):
             points = len(read_curve(long.folder, "train/loss"))
             wait_until(lambda n=points: len(read_curve(long.folder, "train/loss")) > n)
-            slurm(*interrupt, job_id)
+            for interrupt in interrupts:
+                slurm(*interrupt, job_id)
             wait_until(lambda: slurm("squeue", "-h", "-o%T", "-j", job_id) == "PENDING")
             assert Record.read(long.folder).status == "interrupted"
             assert long.result["checkpoint"]
@@ -93,7 +125,7 @@ def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_stor
         curve = client.get_metric_history(long.run_id, "train/loss")
         assert sorted(point.step for point in curve) == list(range(60_000, 6_000_001, 60_000))
     logs = "".join(log.read_text() for log in tfrig.latest.folder.glob(".submitit/*/*.out"))
-    assert logs.count("Going on from the checkpoint") == 2
+    assert logs.count("Going on from the checkpoint") == 3
 
 
 def test_without_slurm_a_sweep_is_refused_and_a_single_run_is_told(tfrig, monkeypatch):
@@ -121,6 +153,9 @@ def test_cancelled_jobs_end_the_wait(tfrig, slurm, monkeypatch):
     later = "+hydra.launcher.additional_parameters.begin=now+3600"
     assert "cancelled or killed" in tfrig(*ON_SLURM, "seed=0,1", later, expect=1).stderr
     assert Record.read(tfrig.latest.folder).status == "failed"
+    for command in ("resume", "rerun"):
+        assert "add --here" in tfrig(command, "latest", expect=2).stderr
+    assert "never got a folder" in tfrig("resume", "latest", "--here", expect=1).stderr
 
 
 def test_the_tasks_of_one_job_train_together(tfrig, slurm):

@@ -89,8 +89,8 @@ def test_a_sweeps_page_and_report_follow_its_jobs(tfrig, monkeypatch):
     assert fallback.info.run_name == "#1 gpu97→cpu0 regression"
     assert on_cpu.data.tags["mlflow.runColor"] != fallback.data.tags["mlflow.runColor"]
     speed = on_cpu.data.metrics["perf/examples_per_second"]
-    assert on_cpu.data.metrics["at a glance/examples per second"] == speed
-    assert "at a glance/examples per second" not in fallback.data.metrics
+    assert on_cpu.data.metrics["at a glance - examples per second/speed"] == speed
+    assert "at a glance - examples per second/speed" not in fallback.data.metrics
     assert "no result for gpu:97" in fallback.data.tags["mlflow.note.content"]
     (warning,) = sweep.jobs[1].result["warnings"]
     assert "gpu97 is not available" in warning
@@ -101,11 +101,12 @@ def test_a_sweeps_page_and_report_follow_its_jobs(tfrig, monkeypatch):
 
     assert f"[#1](#/experiments/{experiment}/runs/{fallback.info.run_id}?" in verdict()
     assert "The best is" not in verdict()
-    tfrig("resume", "pair#0", "train.steps=400")
+    tfrig("resume", "pair#0", "train.steps=400", "device=cpu1")
     assert "The best is [#0]" in verdict()
     assert json.loads(sweep.text("comparison.json"))["verdict"][0]["finding"] == "best"
-    longer = tfrig.client.get_run(on_cpu.info.run_id).data.metrics["perf/train_seconds"]
-    assert longer == sweep.jobs[0].result["metrics"]["perf/train_seconds"]
+    resumed = tfrig.client.get_run(on_cpu.info.run_id).data.metrics
+    assert resumed["perf/train_seconds"] == sweep.jobs[0].result["metrics"]["perf/train_seconds"]
+    assert np.isnan(resumed["at a glance - examples per second/speed"])  # it changed device
 
     assert "varies device" in tfrig("rerun", "pair", "device=cpu1", expect=2).stderr
     tfrig("delete", "pair#1", "--yes")

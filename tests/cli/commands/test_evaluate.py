@@ -176,6 +176,7 @@ def test_which_checkpoint_is_the_model(trained, tmp_path):
 def test_a_sweep_lists_its_jobs(tfrig):
     for folder, kind in (("sweep", "sweep"), ("sweep/0", "job"), ("sweep/1", "job")):
         record = Record(kind=kind, name="", label=f"seed={folder[-1]}", store="", experiment="")
+        record.sweep = ".." if kind == "job" else None
         create_run(tfrig.folder / folder, record, tfrig.folder)
     error = tfrig("evaluate", "sweep", expect=2).stderr
     assert "sweep/0  seed=0" in error
