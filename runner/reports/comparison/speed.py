@@ -137,13 +137,13 @@ def _gpu_use(row: Row, rivals: Sequence[Row]) -> Statement | None:
 def _evidence_of_idling(row: Row, rivals: Sequence[Row]) -> str | None:
     if shares := [run.gpu_busy_share for run in row.runs if run.gpu_busy_share is not None]:
         if (busy := statistics.mean(shares)) < _LOW_BUSY_SHARE:
-            return f"the card worked {percent(busy)} of the time"
+            return f"the GPU worked {percent(busy)} of the time"
     elif _has_tiny_steps(row):
         return "a whole step took under a millisecond"
     for rival in rivals:
         is_fair = not (row.shared_machine or rival.shared_machine)
         if is_fair and not rival.is_gpu_result and _beats(rival, row, rivals):
-            return f"the card was slower than {rival.ran_on}"
+            return f"the GPU was slower than {rival.ran_on}"
     return None
 
 

@@ -170,7 +170,7 @@ def test_seeds_widen_what_counts_as_agreement():
 @pytest.mark.parametrize(
     ("on_gpu", "evidence"),
     [
-        (run("gpu:0", 200, gpu_busy_share=0.08), "the card worked 8% of the time"),
+        (run("gpu:0", 200, gpu_busy_share=0.08), "the GPU worked 8% of the time"),
         (run("gpu:0", 50_000, examples_a_step=1, wait=0.5), "under a millisecond"),
         (run("gpu:0", 20), "slower than cpu0"),
     ],
