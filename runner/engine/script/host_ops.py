@@ -1,0 +1,30 @@
+"""The ops that read input, save, or report. They belong on the host, whatever the device."""
+
+import re
+
+_INPUT = (
+    "Dataset|Iterator|Optional|Queue|Reader|Stage|SeedGenerator|^DummyMemory|^(De|En)code|^Parse"
+)
+_FILES = "^(Read|Write)File|^MatchingFiles|^Save|^Restore|Checkpoints$|^Sharded"
+_REPORTS = "Summary|^Print|^StringFormat$|^Assert$"
+_TYPE, _INPUT_TYPE = re.compile(f"{_INPUT}|{_FILES}|{_REPORTS}"), re.compile(_INPUT)
+_SCOPE = re.compile(r"(^|/)(save|report_uninitialized_\w+|write_summary|Assert)(_\d+)?/")
+_LIBRARY = re.compile(
+    r"/tensorflow/python/(data/|checkpoint/|saved_model/|ops/summary_ops|distribute/input_lib)"
+    r"|/tensorboard/|keras/src/(saving/|trainers/data_adapters/|engine/data_adapter)"
+    r"|keras/src/utils/\w*dataset_utils"
+)
+
+
+def belongs_on_host(op_type: str, name: str = "") -> bool:
+    return bool(_TYPE.search(op_type) or _SCOPE.search(name))
+
+
+def fills_input(op_type: str) -> bool:
+    """Whether to fetch it only feeds a queue or an iterator, so that all it needs is input too."""
+    return bool(_INPUT_TYPE.search(op_type)) and not re.search("Dequeue|GetNext|Unstage", op_type)
+
+
+def works_on_host(filename: str) -> bool:
+    """Whether the ops that this file of a library runs eagerly are of these kinds."""
+    return bool(_LIBRARY.search(filename))
