@@ -11,8 +11,18 @@ import rich.progress
 
 from ..errors import TfrigError
 from ..jobs.job import Job
-from ..jobs.messages import Activity, Evaluated, Message, Notice, Placed, Progress, TensorFlowLog
+from ..jobs.messages import (
+    Activity,
+    Evaluated,
+    Message,
+    Notice,
+    Placed,
+    Printed,
+    Progress,
+    TensorFlowLog,
+)
 from ..runs.records import Result
+from .script_output import ScriptOutput
 from .summary import number, show_summary
 from .terminal import out, say, warn
 
@@ -25,6 +35,7 @@ class Display:
         self._printing = threading.RLock()
         self._tasks: dict[Path, rich.progress.TaskID] = {}
         self._last_line: dict[tuple[Path, type], float] = {}
+        self._script_output = ScriptOutput()
         self._bars = rich.progress.Progress(
             rich.progress.SpinnerColumn(),
             rich.progress.TextColumn("{task.description}", markup=False),
@@ -48,6 +59,8 @@ class Display:
 
     def started(self, job: Job, device: str) -> None:
         with self._printing:
+            if job.config.script and out.is_interactive:
+                self._bars.stop()  # the script draws its own
             number_in_sweep = job.label.partition(" ")[0]
             self._tasks[job.folder] = self._bars.add_task(
                 number_in_sweep, total=None, state="loading TensorFlow"
@@ -59,9 +72,14 @@ class Display:
         with self._printing:
             task = self._tasks[job.folder]
             match message:
+                case Printed():
+                    self._script_output.show(message, tag if job.config.sweep.parallel > 1 else "")
+                case Placed() if job.config.script:
+                    pass  # it would land in the middle of the script's line; the summary tells
                 case Notice(text, is_warning):
+                    self._script_output.end_line()
                     (warn if is_warning else say)(tag + text)
-                case TensorFlowLog(lines) if lines:
+                case TensorFlowLog(lines) if lines and not job.config.script:  # its output has them
                     say("\n".join(lines))
                 case Placed(device=use):
                     self._bars.update(task, description=f"{tag}{use}")
@@ -82,6 +100,7 @@ class Display:
         with self._printing:
             if (task := self._tasks.pop(job.folder, None)) is not None:
                 self._bars.remove_task(task)
+            self._script_output.end_line()
             show_summary(job, result, tracking_problem, brief=self._is_sweep)
 
     def _show_progress(

@@ -11,7 +11,7 @@ from ..devices.machine.facts import MachineFacts
 from ..errors import TfrigError
 from ..runs.records import Result
 from .messages import Message
-from .tasks import TRAIN
+from .tasks import SCRIPT, TRAIN
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Job:
     target: str = TRAIN.target
     changes: Sequence[str] = ()  # the overrides by which `config` differs from the saved one
     cluster: Cluster | None = None  # of which this process is the chief
+
+    def __post_init__(self) -> None:
+        if self.config.script and self.trains:
+            object.__setattr__(self, "target", SCRIPT.target)
 
     @property
     def trains(self) -> bool:

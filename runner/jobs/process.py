@@ -122,4 +122,6 @@ def _exit_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     wait([parent.sentinel])
+    if sys.platform != "win32" and os.getpgrp() == os.getpid():  # a script, with its children
+        os.killpg(0, signal.SIGKILL)
     os._exit(1)

@@ -8,6 +8,7 @@ from ..jobs import tasks
 from ..jobs.messages import Message, Notice
 from ..jobs.untracked import run_task
 from ..uris import redact
+from .lifecycle import refuse_missing_devices
 
 
 @dataclass
@@ -21,6 +22,20 @@ class JobCheck:
 
 
 def check_job(overrides: list[str], config: Config) -> JobCheck:
+    return (_check_script if config.script else _check_model)(overrides, config)
+
+
+def _check_script(overrides: list[str], config: Config) -> JobCheck:
+    check = JobCheck([redact(each) for each in overrides])
+    check.notes.append("A script has no graph until it runs, so only the keys are checked.")
+    try:
+        refuse_missing_devices(config, overrides)
+    except TfrigError as error:
+        check.errors.append(str(error))
+    return check
+
+
+def _check_model(overrides: list[str], config: Config) -> JobCheck:
     check = JobCheck([redact(each) for each in overrides])
 
     def on_message(message: Message) -> None:

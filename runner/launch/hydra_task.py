@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 from ..config.composer import resolve_config
 from ..config.groups import GROUPS
 from ..config.overrides import split_override
+from ..config.script.section import TRAINING_SECTIONS, objective_among
 from ..console.progress import Display
 from ..errors import JobError, RequestError, suggest
 from ..jobs.job import Job
@@ -49,6 +50,8 @@ class HydraTask:
         locate = functools.partial(locate_weights, before=asked_at)
         config = resolve_config(composed, overrides, cwd, self.config_dirs, locate)
         choices = {g: choice for g in GROUPS if (choice := hydra.runtime.choices.get(g))}
+        if config.script:
+            choices = {g: choice for g, choice in choices.items() if g not in TRAINING_SECTIONS}
         label = ""
         if self.sweep is not None:
             varied = [each for each in overrides if split_override(each)[1] in self.varied_keys]
@@ -76,8 +79,10 @@ def objective_of(job: Job, result: Result) -> float:
     """Raises where there is none, which is how a sweeper learns of a failed trial."""
     if result.status != "finished":
         raise JobError((result.error or "The job was interrupted.").splitlines()[0])
-    if (name := job.config.objective) not in result.metrics:
-        raise RequestError(
-            f"objective: the job has no metric {name}.", suggest(name, result.metrics)
-        )
+    name, script = job.config.objective, job.config.script
+    name = objective_among(name, result.metrics) if script else name
+    if name not in result.metrics:
+        # A sweep of a script that records nothing still compares devices.
+        kind = JobError if script else RequestError
+        raise kind(f"objective: the job has no metric {name}.", suggest(name, result.metrics))
     return result.metrics[name]

@@ -18,6 +18,12 @@ from ..config.composer import Composer, resolve_config
 from ..config.hydra_internals import get_args_parser
 from ..config.overrides import keep_typed_credentials
 from ..config.schema import Config
+from ..config.script.overrides import (
+    args_override,
+    expand_script_words,
+    is_script,
+    split_at_dashes,
+)
 from ..config.user_code import chosen_options, refuse_shadowed, shadow_error
 from ..console.terminal import warn
 from ..errors import RequestError, TfrigError, nearest
@@ -96,13 +102,17 @@ def flag_parser() -> argparse.ArgumentParser:
 
 def read_request(arguments: Sequence[str]) -> Request:
     parser = flag_parser()
-    flags, unknown = parser.parse_known_intermixed_args(arguments)
+    own, scripts = split_at_dashes(arguments)
+    flags, unknown = parser.parse_known_intermixed_args(own)
     if unknown:
-        raise _unknown_flag(unknown[0], parser)
+        raise _unknown_flag(unknown[0], parser, has_script=any(map(is_script, own)))
+    if scripts:  # as a setting, so that a command made from this one can end in others
+        flags.overrides.append(args_override(scripts))
     composer = Composer(flags.config_dir, flags.config_path, flags.config_name)
     is_sweep = flags.multirun or "hydra.mode=MULTIRUN" in flags.overrides
     typed = [] if flags.shell_completion else flags.overrides
     keep_typed_credentials(typed)
+    typed = expand_script_words(typed, sweeping=is_sweep)
     overrides = composer.read_overrides(typed, sweeping=is_sweep, commands=list(COMMANDS))
     composed = composer.compose(overrides, RunMode.MULTIRUN)
     for option, file in composer.shadowed.items():
@@ -161,8 +171,12 @@ def _values(override: Override, grid: bool) -> list[str]:
     return [f"{key}={override.value().start}"]  # type: ignore[union-attr]
 
 
-def _unknown_flag(flag: str, parser: argparse.ArgumentParser) -> RequestError:
+def _unknown_flag(flag: str, parser: argparse.ArgumentParser, *, has_script: bool) -> RequestError:
     name, _, value = flag.partition("=")
+    if has_script:
+        return RequestError(
+            f"{name} is not a flag of tfrig.", f"A script's own come last, after --: -- {flag} ..."
+        )
     if meant := nearest(name, re.findall(r"--[\w-]+", parser.format_usage())):
         remedy = f"Did you mean {meant}?"
     else:

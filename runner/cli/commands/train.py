@@ -1,11 +1,14 @@
 """The default command: train one job, or sweep."""
 
+import itertools
+
 from ...errors import RequestErrors
 from ..help import help_text
 
 
 def main(arguments: list[str]) -> int:
-    if {"-h", "--help"} & set(arguments):
+    own = itertools.takewhile(lambda word: word != "--", arguments)  # the rest is a script's
+    if {"-h", "--help"} & set(own):
         print(help_text(), end="")
         return 0
     # Imported as late as can be, so that --help and mistakes are answered at once.

@@ -16,6 +16,7 @@ _CHATTER = re.compile(
 )
 _MORE_CHATTER = re.compile(
     r"\s|Colocation |Root Member|To enable |Op: |Node attrs|Registered kernels|Skipping register"
+    r"|See below for details|=== Source Location Trace|\S+\.(cc|h):\d+$"
     r"|\w+: (CPU|GPU|XLA_\w+| )*$|.* \[\[\{\{node "
 )
 _STYLES = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x08")

@@ -115,7 +115,7 @@ class ScriptProcess(JobProcess):
             self._read_output()
         if message is None:
             return
-        message = replace(message, metrics=message.metrics | self._printed.finish())
+        message = replace(message, metrics=self._printed.finish() | message.metrics)
         if self._was_asked_to_stop:  # a script that saves and exits has still not finished
             message = replace(message, status="interrupted", error=None)
         if message.status == "finished":
