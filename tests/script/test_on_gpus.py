@@ -1,0 +1,85 @@
+"""Scripts on simulated GPUs, whose driver says which of them really worked."""
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+
+
+def launched_on(simulation, run):
+    calls = simulation.calls(run.result["pid"])
+    return sorted({f"gpu:{call.gpu}" for call in calls if call.event == "launch"})
+
+
+def claimed(run):
+    return [each for each in run.result["device"]["actual"] if each.startswith("gpu")]
+
+
+def taken_mib(simulation, run):
+    calls = simulation.calls(run.result["pid"])
+    return sum(x.size_bytes for x in calls if x.event == "alloc" and x.gpu >= 0) / 2**20
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        *("session_with_pins.py", "layers_and_cells.py", "with_slim.py"),
+        *("keras_fit.py", "own_train_step.py", "gradient_tape.py"),
+    ],
+)
+def test_the_report_agrees_with_the_driver(tfrig, simulation, script):
+    run = tfrig.train(script, "device=gpu1", "session=growth")
+    assert claimed(run) == launched_on(simulation, run) == ["gpu:1"]
+    assert {call.gpu for call in simulation.calls(run.result["pid"])} <= {None, -1, 1}
+    assert not run.result["device"]["fell_back"]
+    assert "gpu:0" not in {row["requested"] for row in run.placement}  # its /gpu:0 is that GPU
+    assert 0 < taken_mib(simulation, run) < 1024
+    if script in ("keras_fit.py", "gradient_tape.py"):
+        assert run.result["device"]["actual"] == ["gpu:1"]
+
+
+def test_a_strategy_uses_both_gpus(tfrig, simulation):
+    run = tfrig.train("mirrored.py", "device=gpus", "session=growth")
+    assert claimed(run) == launched_on(simulation, run) == ["gpu:0", "gpu:1"]
+    assert taken_mib(simulation, run) < 1024
+
+
+def test_a_script_cannot_reach_a_gpu_from_the_cpu(tfrig, simulation):
+    run = tfrig.train("session_with_pins.py", "device=cpu")
+    assert claimed(run) == launched_on(simulation, run) == []
+    strict = tfrig("session_with_pins.py", "device=cpu", "session=strict", expect=2).stderr
+    assert "This run has only cpu0" in strict
+
+
+def test_a_script_that_keeps_to_the_cpu_claims_no_gpu(tfrig, simulation):
+    source = "import tensorflow as tf\nwith tf.device('/cpu:0'): tf.sqrt(tf.random.uniform([2]))"
+    run = tfrig.train(tfrig.write("on_cpu.py", source), "device=gpu0")
+    assert claimed(run) == launched_on(simulation, run) == []
+    assert run.result["device"]["fell_back"]
+
+
+def test_the_users_keys_are_in_force_before_the_script_lists_its_devices(tfrig, simulation):
+    source = """
+        import tensorflow as tf
+        assert tf.test.is_gpu_available()
+        options = tf.GPUOptions(visible_device_list="1", per_process_gpu_memory_fraction=0.9)
+        config = tf.ConfigProto(gpu_options=options, device_count={"GPU": 0})
+        tf.Session(config=config).run(tf.sqrt(tf.random_uniform([2])))
+    """
+    finished = tfrig(tfrig.write("choosing.py", source), "device=gpu1", "session=fraction")
+    assert "device= decides" in finished.stderr
+    assert claimed(tfrig.latest) == launched_on(simulation, tfrig.latest) == ["gpu:1"]
+    assert taken_mib(simulation, tfrig.latest) == pytest.approx(16384 / 2, rel=0.02)
+
+
+def test_the_parts_of_a_split_gpu_are_that_gpu(tfrig, simulation):
+    source = """
+        import tensorflow as tf
+        halves = [tf.config.LogicalDeviceConfiguration(64)] * 2
+        (gpu,) = tf.config.list_physical_devices("GPU")
+        tf.config.set_logical_device_configuration(gpu, halves)
+        with tf.device("/gpu:1"):
+            tf.sqrt(tf.random.uniform([2]))
+    """
+    run = tfrig.train(tfrig.write("split.py", source), "device=gpu0")
+    assert claimed(run) == launched_on(simulation, run) == ["gpu:0"]
+    assert run.result["metrics"]["placement/ops_moved"] == 0
