@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import small_jobs, watching
+from . import keras_models, small_jobs, watching
 from .commands import Measurement, tfrig
 from .inception import InceptionCases
 
@@ -16,6 +16,8 @@ SMALL = {
     "regression": small_jobs.regression,
     "sweep": small_jobs.sweep,
     "answers": small_jobs.answers,
+    "keras-mlp": keras_models.small_mlp,
+    "keras-cnn": keras_models.large_cnn,
     "script-fit": watching.keras_fit,
     "script-session": watching.session_run,
 }
