@@ -46,7 +46,7 @@ def importers_of(library):
 @pytest.mark.parametrize(
     ("library", "importers"),
     [
-        ("tensorflow", {"engine", "data", "models"}),
+        ("tensorflow", {"engine", "data", "models", "tensorflow_internals.py"}),
         ("keras", {"engine", "models"}),
         ("mlflow", {"tracking"}),
         ("rich", {"cli", "console"}),
@@ -99,6 +99,8 @@ def test_private_modules_are_imported_in_one_place_for_each_library():
     assert {
         (library, file) for library, file in importers if file != f"{library}_internals"
     } == set()
+    modules = Counter(path.name for path in SOURCES if path.stem.endswith("_internals"))
+    assert set(modules.values()) == {1}
 
 
 def test_no_folder_is_crowded():

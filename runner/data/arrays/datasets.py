@@ -9,10 +9,10 @@ import tensorflow as tf
 from ...contract import Split, Stream
 from ...devices.names import HOST
 from ...errors import RequestError
+from ...tensorflow_internals import ends_in_batches
 from .batches import joined
 from .conversion import as_split
 from .survey import Survey
-from .tensorflow_internals import ends_in_batches
 
 _EXAMPLES_AT_ONCE = 32
 _BATCHES_OF_THE_ENDLESS = 100

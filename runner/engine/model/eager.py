@@ -14,9 +14,9 @@ import tensorflow as tf
 from ...contract import Network, Tensor
 from ...devices.names import HOST
 from ...errors import RequestError
+from ...tensorflow_internals import converting_eager_tensors, eager_mode
 from ..input.feeds import on_host
 from ..keras_internals import all_layers, noting_assignments, replace_value
-from .tensorflow_internals import converting_eager_tensors, eager_mode
 from .variables import start_at
 
 # Only a CPU has kernels for strings and for tables, so these count as input.

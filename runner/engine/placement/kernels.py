@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ...devices.layout import INPUT_SCOPE
 from ...scopes import in_scope
-from ..tensorflow_internals import registered_kernels
+from ...tensorflow_internals import registered_kernels
 
 _REGISTRY_NAMES = {"cpu": {"CPU"}, "gpu": {"GPU"}, "xla_cpu": {"XLA_CPU", "XLA_CPU_JIT"}}
 

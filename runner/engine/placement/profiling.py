@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from ...runs.placement import OpTime, Placement
-from ..tensorflow_internals import timeline_json
+from ...tensorflow_internals import timeline_json
 from .names import short_name
 
 

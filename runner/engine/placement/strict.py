@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from ...devices.layout import INPUT_SCOPE
 from ...scopes import in_scope
+from ...tensorflow_internals import function_body
 from ..session.distribution import Distribution
-from ..tensorflow_internals import function_body
 from . import kernels
 
 

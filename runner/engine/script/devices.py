@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from ... import tensorflow_internals
 from ...devices.absence import fallback_warning, refusal, why_absent
 from ...devices.layout import Layout
 from ...devices.names import HOST, Device, parse_device
 from ...errors import TfrigError
 from ...jobs.messages import JobRequest
-from .. import tensorflow_internals
 from .channel import Channel
 from .host_ops import belongs_on_host
 

@@ -10,9 +10,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from ... import tensorflow_internals
 from ...devices.names import HOST
 from ...jobs.messages import JobRequest
-from .. import tensorflow_internals
 from ..session import options
 from .channel import Channel
 from .devices import ScriptDevices

@@ -10,8 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from .... import tensorflow_internals
 from ....config.script.section import metric_key
-from ... import tensorflow_internals
 from ..wrapping import around
 from .recorder import Recorder
 

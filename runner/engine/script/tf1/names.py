@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 import wrapt
 
-from ...tensorflow_internals import import_compat_once, restore_moved_names
+from ....tensorflow_internals import import_compat_once, restore_moved_names
 from ..wrapping import around
 from .aliases import Alias, redirect_imports
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from .... import tensorflow_internals
 from ....runs.placement import PlacedOp, Placement
-from ... import tensorflow_internals
 from ...placement.profiling import chrome_trace, op_times
 from ...placement.reader import placement_options
 from ..channel import Channel

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...tensorflow_internals import function_graph
+from ....tensorflow_internals import function_graph
 from ..user_code import users_line
 
 # What TensorFlow puts between a loop's or a condition's name and those of its ops.

@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from .... import tensorflow_internals
 from ....devices.names import HOST
 from ....runs.placement import PlacedOp
-from ... import tensorflow_internals
 from ..channel import Channel
 from ..devices import ScriptDevices
 from ..host_ops import belongs_on_host, works_on_host

@@ -1,11 +1,13 @@
 """All that tfrig uses of TensorFlow's private API."""
 
+import contextlib
 import functools
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
+from unittest import mock
 
 import tensorflow as tf
 from tensorflow.python.client import device_lib, timeline
@@ -27,6 +29,7 @@ from tensorflow.python.ops import array_ops, control_flow_ops, variable_scope
 from tensorflow.python.summary.writer.writer import SummaryToEventTransformer
 
 Configure = Callable[[Any], Any]  # from a ConfigProto to the one to use
+_BATCHING = {"_BatchDataset", "_ParallelBatchDataset", "_PaddedBatchDataset", "_RebatchDataset"}
 
 
 def registered_kernels(op_type: str) -> Any:
@@ -42,6 +45,32 @@ def function_body(function_def: Any) -> Any:
 
 def timeline_json(step_stats: Any) -> str:
     return str(timeline.Timeline(step_stats).generate_chrome_trace_format(show_dataflow=False))
+
+
+def ends_in_batches(dataset: Any) -> bool:
+    """Whether it was batched, and not unbatched since."""
+    if (kind := type(dataset).__name__) in _BATCHING or kind == "_UnbatchDataset":
+        return kind in _BATCHING
+    return any(map(ends_in_batches, dataset._inputs()))
+
+
+def eager_mode() -> Any:
+    """A context in which ops run at once, even within a graph's."""
+    return context.eager_mode()
+
+
+def converting_eager_tensors(
+    convert: Callable[[Any], Any],
+) -> contextlib.AbstractContextManager[object]:
+    """Within it, a graph uses `convert(tensor)` for an eager tensor, which it would refuse."""
+    original = ops._EagerTensorBase.__tf_tensor__
+
+    def as_tensor(tensor: Any, dtype: Any = None, name: str | None = None) -> Any:
+        if tf.executing_eagerly() or tf.inside_function():
+            return original(tensor, dtype, name)
+        return tf.convert_to_tensor(convert(tensor), dtype)
+
+    return mock.patch.object(ops._EagerTensorBase, "__tf_tensor__", as_tensor)
 
 
 def is_op(name: str) -> bool:
