@@ -12,6 +12,7 @@ from ..phrases import counted
 from ..reports.comparison.report import CSV, HTML, JSON, Comparison
 from ..reports.comparison.runs import read_compared_runs
 from ..reports.comparison.table import columns_of, footnotes
+from ..reports.comparison.tuning import Tuning
 from ..runs.files import cannot_write
 from ..runs.index import jobs_of, runs_in
 from ..runs.records import Record
@@ -34,14 +35,14 @@ def conclude_sweep(folder: Path) -> object:
 
 def save_sweep_report(folder: Path) -> None:
     if jobs := jobs_of(folder):
-        _save(_of_sweep(Record.read(folder), jobs), folder)
+        _save(_of_sweep(folder, Record.read(folder), jobs), folder)
 
 
 def show_comparison(chosen: Sequence[Path]) -> object:
     """`chosen` are runs and sweeps. Returns the comparison for --json."""
     folders, record = runs_in(chosen), Record.read(chosen[0])
     if len(chosen) == 1 and record.kind == "sweep":
-        comparison = _of_sweep(record, folders)
+        comparison = _of_sweep(chosen[0], record, folders)
         _show(comparison, legend=[])
         report = _save(comparison, chosen[0])
     else:
@@ -49,11 +50,16 @@ def show_comparison(chosen: Sequence[Path]) -> object:
         comparison = Comparison(counted(len(folders), "run"), runs)
         _show(comparison, legend=[f"#{run.number} {short_path(run.folder)}" for run in runs])
         report = _save(comparison, _folder_for(folders))
-    return comparison.as_json() | {"report": report, "link": _show_link(chosen)}
+    link = _show_link(chosen)
+    for advice in comparison.advice:  # last, and on one line, to be copied
+        say(f"\n{_wrapped(advice.text)}", "bold")
+        say(f"  {advice.command}", "bold green")
+    return comparison.as_json() | {"report": report, "link": link}
 
 
-def _of_sweep(record: Record, jobs: Sequence[Path]) -> Comparison:
-    return Comparison(record.name, read_compared_runs(jobs), is_search=record.planned_jobs is None)
+def _of_sweep(folder: Path, record: Record, jobs: Sequence[Path]) -> Comparison:
+    runs, tuning = read_compared_runs(jobs), Tuning.read_if_sound(folder)
+    return Comparison(record.name, runs, is_search=record.planned_jobs is None, tuning=tuning)
 
 
 def _folder_for(selection: Sequence[Path]) -> Path:
@@ -69,17 +75,17 @@ def _show(comparison: Comparison, legend: Sequence[str]) -> None:
     for note in [*footnotes(comparison.rows), *legend]:
         say(note, "dim")
     say("")
-    width = min(out.width, _WIDEST_PROSE)
     for statement in comparison.verdict:
-        text = textwrap.fill(
-            statement.text,
-            width,
-            subsequent_indent="  ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        say(text, "yellow" if statement.is_warning else "bold")
+        if statement.finding != "use":
+            say(_wrapped(statement.text), "yellow" if statement.is_warning else "bold")
     say("")
+
+
+def _wrapped(text: str) -> str:
+    width = min(out.width, _WIDEST_PROSE)
+    return textwrap.fill(
+        text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _save(comparison: Comparison, folder: Path) -> str | None:

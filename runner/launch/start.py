@@ -21,6 +21,7 @@ from .pool_launcher import SweepStoppedError, prepare_job, register_pool_launche
 from .request import Request, is_grid
 from .slurm import prepare_submission, require_slurm, uses_slurm
 from .slurm_queue import waiting_for_slurm
+from .speed_sweeper import SpeedSweeper, tunes_speed
 from .worker import follow_chief
 
 
@@ -60,26 +61,28 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
     composed, name = request.composed, request.composer.config_name
     composed.hydra.mode = RunMode.MULTIRUN
     cluster_for(jobs[0], is_sweep=True)
+    tuner = SpeedSweeper(request, jobs[0]) if tunes_speed(composed) else None
+    varied_keys = (tuner or request).varied_keys
     if on_slurm := uses_slurm(composed):
         require_slurm()
         prepare_submission(composed, jobs)
     else:
         warm_up()
-    folder = _create_sweep(request, jobs[0])
+    folder = _create_sweep(request, jobs[0], varied_keys)
     configure_log(composed.hydra.hydra_logging, composed.hydra.verbose)
     register_pool_launcher()
     callbacks = Callbacks(composed)
     context = HydraContext(request.composer.hydra.config_loader, callbacks)
-    task = HydraTask(
-        request.config_flags, request.composer.config_dirs, folder, request.varied_keys
-    )
+    task = HydraTask(request.config_flags, request.composer.config_dirs, folder, varied_keys)
     waiting: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if on_slurm:
         logs = Path(composed.hydra.launcher.submitit_folder.partition("%")[0]).absolute()
         waiting = waiting_for_slurm(folder, logs)
     with running_sweep(folder, as_json=request.flags.json) as sweep:
         callbacks.on_multirun_start(config=composed, config_name=name)
-        sweeper = Plugins.instance().instantiate_sweeper(
+        if tuner:
+            tuner.setup(config=composed, hydra_context=context, task_function=task)
+        sweeper = tuner or Plugins.instance().instantiate_sweeper(
             config=composed, hydra_context=context, task_function=task
         )
         try:
@@ -95,13 +98,13 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
     return sweep.exit_code
 
 
-def _create_sweep(request: Request, first_job: Config) -> Path:
+def _create_sweep(request: Request, first_job: Config, varied_keys: frozenset[str]) -> Path:
     folder = Path(request.composed.hydra.sweep.dir).resolve()
     create_sweep(
         folder,
         first_job,
         overrides=request.composed.hydra.overrides.task,
-        varied_keys=request.varied_keys,
+        varied_keys=varied_keys,
         planned_jobs=len(request.jobs()) if is_grid(request.composed) else None,
         cwd=Path.cwd(),
     )

@@ -64,7 +64,9 @@ def refuse_training_keys(overrides: Sequence[str]) -> None:
     errors = []
     for _, key, value in map(split_override, overrides):
         is_recipe = key == "experiment" and value in built_in_options("experiment")
-        if is_recipe or any(f"{key}.".startswith(f"{each}.") for each in _TRAINING_KEYS):
+        if is_recipe and value == "tune_speed":
+            errors.append(untunable_script())
+        elif is_recipe or any(f"{key}.".startswith(f"{each}.") for each in _TRAINING_KEYS):
             flag = f"script.flags.{key.rpartition('.')[2]}={value}"
             errors.append(
                 RequestError(
@@ -74,6 +76,15 @@ def refuse_training_keys(overrides: Sequence[str]) -> None:
             )
     if errors:
         raise RequestErrors(errors)
+
+
+def untunable_script() -> RequestError:
+    return RequestError(
+        "A script cannot be tuned for speed: it runs its own loop, so tfrig can neither cut it "
+        "short nor set its batch size.",
+        "Make it short with a flag of its own, and sweep: -m device=cpu,gpu0 "
+        "session.jit=false,true session.precision=float32,mixed",
+    )
 
 
 def session_keys_set(session: Mapping[str, Any], overrides: Sequence[str]) -> set[str]:

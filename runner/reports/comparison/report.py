@@ -10,6 +10,7 @@ from ...runs.files import write_csv, write_text
 from .rows import make_rows
 from .runs import ComparedRun
 from .table import columns_of, footnotes, values_of
+from .tuning import Tuning, as_trials
 from .variation import varied_settings
 from .verdict import judge
 
@@ -17,10 +18,18 @@ CSV, JSON, HTML = "comparison.csv", "comparison.json", "comparison.html"
 
 
 class Comparison:
-    def __init__(self, title: str, runs: Sequence[ComparedRun], *, is_search: bool = False) -> None:
+    def __init__(
+        self,
+        title: str,
+        runs: Sequence[ComparedRun],
+        *,
+        is_search: bool = False,
+        tuning: Tuning | None = None,
+    ) -> None:
         self.title, self.runs = title, runs
-        self.rows = make_rows(runs)
-        self.verdict = judge(self.rows, is_search=is_search)
+        self.rows = as_trials(make_rows(runs)) if tuning else make_rows(runs)
+        self.verdict = tuning.statements if tuning else judge(self.rows, is_search=is_search)
+        self.advice = tuning.advice if tuning else []
 
     def as_json(self) -> dict[str, Any]:
         with_settings = zip(self.runs, varied_settings(self.runs), strict=True)
@@ -42,6 +51,7 @@ class Comparison:
                 }
                 for run, settings in with_settings
             ],
+            **({"advice": [each.model_dump() for each in self.advice]} if self.advice else {}),
         }
 
     def write(self, folder: Path) -> None:

@@ -51,7 +51,7 @@ def _ranking(ranked: Sequence[Row]) -> Statement:
             "shared the machine, so that does not show which setting is faster. "
             "To find out, run them with sweep.parallel=1.",
         )
-    level = list(itertools.takewhile(lambda row: not _beats(fastest, row, ranked), others))
+    level = list(itertools.takewhile(lambda row: not beats(fastest, row, ranked), others))
     if not level:
         slowest = f" and {_lead(fastest, others[-1])}" if len(others) > 1 else ""
         return Statement(
@@ -65,7 +65,7 @@ def _ranking(ranked: Sequence[Row]) -> Statement:
     )
     if between := level[:-1]:
         text += f" Between them: {', '.join(f'#{row.numbers}' for row in between)}."
-    if beaten := [row for row in others[len(level) :] if _beats(fastest, row, ranked)]:
+    if beaten := [row for row in others[len(level) :] if beats(fastest, row, ranked)]:
         text += f" But #{fastest.numbers} is {_lead(fastest, beaten[0])}."
     if all(_are_twins(fastest, row) for row in level):
         text += " These ran with the same settings on the same processor."
@@ -94,7 +94,8 @@ def _scaling(rivals: Sequence[Row]) -> Iterator[Statement]:
                 yield Statement("scaling", text)
 
 
-def _beats(faster: Row, slower: Row, rivals: Sequence[Row]) -> bool:
+def beats(faster: Row, slower: Row, rivals: Sequence[Row]) -> bool:
+    """By more than noise."""
     seconds = min(faster.timed_seconds, slower.timed_seconds)
     least = next(ratio for limit, ratio in _LEAST_REAL_RATIO.items() if seconds < limit)
     spread = math.hypot(*(row.speed.relative_spread for row in (faster, slower) if row.speed))
@@ -142,7 +143,7 @@ def _evidence_of_idling(row: Row, rivals: Sequence[Row]) -> str | None:
         return "a whole step took under a millisecond"
     for rival in rivals:
         is_fair = not (row.shared_machine or rival.shared_machine)
-        if is_fair and not rival.is_gpu_result and _beats(rival, row, rivals):
+        if is_fair and not rival.is_gpu_result and beats(rival, row, rivals):
             return f"the GPU was slower than {rival.ran_on}"
     return None
 

@@ -19,8 +19,13 @@ Finding = Literal[
     "unfinished",
     "no_gpu_result",
     "nothing_to_compare",
+    "dropped",
+    "rejected",
+    "tuned",
+    "use",
 ]
 _ANSWERS = ("fastest", "scaling", "within_noise", "losses_agree", "best", "ranked_apart")
+_ANSWERS_OF_TUNING = ("dropped", "tuned", "use")
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Statement:
 
     @property
     def is_warning(self) -> bool:
-        return self.finding not in _ANSWERS
+        return self.finding not in (*_ANSWERS, *_ANSWERS_OF_TUNING)
 
 
 def figure(value: float) -> str:

@@ -1,0 +1,1 @@
+"""Searches for the settings at which a run is fastest. Nothing here starts a job."""
