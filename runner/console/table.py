@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from ..reports.comparison.table import Column
+from ..reports.comparison.table import ABSENT, Column
 
 _GUTTER = "  "
 
@@ -19,7 +19,8 @@ def table_lines(columns: Sequence[Column], width: int) -> list[str]:
     above, below, *rows = (_GUTTER + line for line in _aligned(figures))
     lines = [above, below]
     for index, row in enumerate(rows):
-        overrides = [f"{''.join(column.heading)}={column.cells[index]}" for column in settings]
+        own = [column for column in settings if column.cells[index] != ABSENT]
+        overrides = [f"{''.join(column.heading)}={column.cells[index]}" for column in own]
         lines += [*_wrapped(f"#{numbers.cells[index]}", overrides, width), row]
     return lines
 

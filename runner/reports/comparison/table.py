@@ -8,7 +8,7 @@ from .rows import Measure, Row
 from .statements import figure, percent
 from .variation import as_overrides, as_typed
 
-_ABSENT = "-"
+ABSENT = "-"
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def values_of(row: Row) -> dict[str, Any]:
 
 def _setting_column(key: str, rows: Sequence[Row]) -> Column:
     section, dot, name = as_typed(key).rpartition(".")
-    cells = [as_typed(row.settings.get(key, _ABSENT)) for row in rows]
+    cells = [as_typed(row.settings.get(key, ABSENT)) for row in rows]
     return Column((section + dot, name), cells, is_setting=True)
 
 
@@ -92,21 +92,21 @@ def _device(row: Row) -> str:
 
 def _final(row: Row, with_name: bool) -> str:
     if (final := row.final) is None:
-        return _ABSENT
+        return ABSENT
     name = f"{as_typed(row.first.objective)} " if with_name else ""
     return name + figure(final.mean) + ("" if final.spread is None else f" ±{final.spread:.2g}")
 
 
 def _speed(row: Row, unit: str) -> str:
     if (speed := row.speed) is None:
-        return _ABSENT
+        return ABSENT
     spread = "" if speed.spread is None else f" ±{percent(speed.relative_spread)}"
     own_unit = f" {row.first.speed_unit}/s" * (row.first.speed_unit != unit)
     return "*" * row.shared_machine + figure(speed.mean) + own_unit + spread
 
 
 def _mean(row: Row, metric: str, pattern: str) -> str:
-    return pattern.format(measure.mean) if (measure := row.measure(metric)) else _ABSENT
+    return pattern.format(measure.mean) if (measure := row.measure(metric)) else ABSENT
 
 
 def _peak_memory(row: Row) -> str:
