@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -90,9 +91,20 @@ def surviving_preemption() -> Iterator[None]:
         yield
         signal.signal(signal.SIGUSR2, requeue)
         if interrupts.signal == signal.SIGUSR2:
-            signal.raise_signal(signal.SIGUSR2)
+            _ask_for_requeue()
         if interrupts.signal:  # pre-empted or cancelled: which of them is for Slurm to know
             sys.exit(interrupts.exit_code)
+
+
+def _ask_for_requeue() -> None:
+    """submitit's handler exits if it succeeds. Its error would become the whole sweep's."""
+    from submitit.core.utils import UncompletedJobError  # an extra
+
+    try:
+        signal.raise_signal(signal.SIGUSR2)
+    except (subprocess.SubprocessError, UncompletedJobError) as error:
+        # Slurm has queued a pre-empted job again by itself, or it has timed out too often.
+        warn(f"The job could not queue itself again: {error}")
 
 
 def _ran_on_slurm(folder: Path) -> bool:

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
 import threading
 
 import pytest
+from submitit.core.utils import UncompletedJobError
 
 from tests.harness import ROOT, free_port, read_until, tracking_server, wait_until
 from tfrig.devices.cluster import find_cluster
@@ -126,6 +128,26 @@ def test_a_sweep_survives_a_time_limit_and_a_preemption(tfrig, slurm, empty_stor
         assert sorted(point.step for point in curve) == list(range(60_000, 6_000_001, 60_000))
     logs = "".join(log.read_text() for log in tfrig.latest.folder.glob(".submitit/*/*.out"))
     assert logs.count("Going on from the checkpoint") == 3
+
+
+@pytest.mark.parametrize(
+    "refusal", [subprocess.CalledProcessError(1, "scontrol"), UncompletedJobError("timed out")]
+)
+def test_a_requeue_that_fails_leaves_no_error_for_the_sweep(monkeypatch, capsys, refusal):
+    """As when Slurm is first to queue the job again, which the test above meets only by chance."""
+
+    def requeue(*_):
+        raise refusal
+
+    monkeypatch.setenv("SUBMITIT_EXECUTOR", "slurm")
+    monkeypatch.setattr(submission, "warm_up", lambda: None)
+    previous = signal.signal(signal.SIGUSR2, requeue)
+    try:
+        with pytest.raises(SystemExit), submission.surviving_preemption():
+            signal.raise_signal(signal.SIGUSR2)
+    finally:
+        signal.signal(signal.SIGUSR2, previous)
+    assert "could not queue itself again" in capsys.readouterr().err
 
 
 def test_without_slurm_a_sweep_is_refused_and_a_single_run_is_told(tfrig, monkeypatch):
