@@ -13,7 +13,9 @@ from ..runs.records import DeviceUse, Record
 
 _LONGEST_NAME = 250  # MLflow's limit
 # The model and the device have their own words, and the others do not change what a run does.
-_UNNAMED = re.compile(r"(model|device|device\.name|script\.path)$|(tracking|sweep|hydra)[./]")
+_UNNAMED = re.compile(
+    r"(model|device|device\.name|script\.path)$|(tracking|sweep|hydra|script\.metrics)[./]"
+)
 _PATHS = ("path", "init_from", "weights")
 
 
