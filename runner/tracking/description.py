@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RequestError
+from ..phrases import counted
 from ..runs.files import inside
 from ..runs.index import Mirrored
 from ..runs.records import DeviceUse, Record, Result
@@ -25,7 +26,7 @@ def describe(folder: Path, record: Record, result: Result | None, state: Mirrore
     else:
         lines = list(_of_job(record, result))
     if record.note:
-        lines.insert(1, f"**Note:** {_text(record.note)}")
+        lines.append(f"**Note:** {_text(record.note)}")
     return "<br>".join(lines)  # MLflow folds away all but the first five lines
 
 
@@ -39,8 +40,10 @@ def _of_job(record: Record, result: Result | None) -> Iterator[str]:
     if result is None:
         yield f"**Running**{_where(use)}."
     else:
-        steps = f" at step {result.steps:,}" if result.steps else ""
-        yield f"**{result.status.capitalize()}**{steps}{_where(use)}."
+        # Of a failure, only the last step that it reported is known.
+        when = "after" if result.status == "failed" else "at"
+        steps = f" {when} step {result.steps:,}" if result.steps else ""
+        yield f"**{result.status.capitalize()}**{steps}{_where(use)}{_score(record, result)}."
     if use.fell_back:
         asked = ", ".join(use.requested)
         yield f"**Fell back, so this is no result for {_text(asked)}.** {_text(use.cause or '')}"
@@ -57,6 +60,11 @@ def _where(use: DeviceUse) -> str:
     return f" on {_text(', '.join(use.actual))}" if use.actual else ""
 
 
+def _score(record: Record, result: Result) -> str:
+    key = record.objective_among(result.metrics)
+    return f", with {_text(key)} {result.metrics[key]:.4g}" if key in result.metrics else ""
+
+
 def _of_sweep(folder: Path, record: Record, state: Mirrored) -> Iterator[str]:
     experiment, run_id = str(state.experiment_id), str(state.run_id)
     links = [f"[Charts of all jobs]({_here(charts_page(experiment, run_id))})"]
@@ -64,7 +72,8 @@ def _of_sweep(folder: Path, record: Record, state: Mirrored) -> Iterator[str]:
     if comparison:
         report = run_page(experiment, run_id, "/artifacts/comparison.html")
         links.append(f"[Table and report]({_here(report)})")
-    yield f"**{record.status.capitalize()}.** {' · '.join(links)}"
+    mishaps = _mishaps(comparison["runs"]) if comparison else ""
+    yield f"**{record.status.capitalize()}.{mishaps}** {' · '.join(links)}"
     if comparison:
         pages = {str(run["number"]): _page_of(folder, run) for run in comparison["runs"]}
 
@@ -74,6 +83,16 @@ def _of_sweep(folder: Path, record: Record, state: Mirrored) -> Iterator[str]:
 
         for statement in comparison["verdict"]:
             yield re.sub(r"\\?#(\d+)", linked, _text(statement["text"]))
+
+
+def _mishaps(runs: list[dict[str, Any]]) -> str:
+    """The verdict tells of them last, where MLflow may have folded it away."""
+    counts = {
+        "fell back": sum(run["device"]["fell_back"] for run in runs),
+        "did not finish": sum(run["status"] != "finished" for run in runs),
+    }
+    told = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return told and f" Of {counted(len(runs), 'job')}, {told}."
 
 
 def _read_comparison(folder: Path) -> Any:

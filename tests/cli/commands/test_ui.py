@@ -99,7 +99,8 @@ def test_the_link_starts_with_bars_of_speed_and_overlays_the_curves(served, page
     page.goto(served.link)
     for name in ("#0 cpu1 regression", "#1 gpu97→cpu0 regression"):
         expect(page.get_by_role("link", name=name)).to_be_visible()
-    expect(page.get_by_text("at a glance - examples per second (1)")).to_be_in_viewport()
+    heading = page.get_by_role("heading", name="at a glance - examples per second/speed")
+    expect(heading).to_be_in_viewport()
     labels = page.locator(".js-plotly-plot").first.locator(".bartext")
     speed = served.tfrig.latest.jobs[0].result["metrics"]["perf/examples_per_second"]
     expect(labels).to_have_text([f"{speed:.2f}"])  # and none for the run that fell back
@@ -114,6 +115,7 @@ def test_the_link_starts_with_bars_of_speed_and_overlays_the_curves(served, page
 def test_a_page_starts_with_what_happened_and_the_verdict_links_to_it(served, page):
     sweep = served.tfrig.latest
     page.goto(served.address + run_page(Mirrored.read(sweep.folder).experiment_id, sweep.run_id))
+    expect(page.get_by_text("Of 2 jobs, 1 fell back.")).to_be_in_viewport()
     expect(page.get_by_text("asked for gpu97 but fell back")).to_be_in_viewport()
     link = page.get_by_role("link", name="#1", exact=True).first.get_attribute("href")
     page.goto(f"{served.address}/{link}")
@@ -132,11 +134,13 @@ def test_the_compare_page_has_the_devices(served, page):
 
 def test_the_reports_render(served, page):
     sweep = served.tfrig.latest
-    runs = f"{served.address}/#/experiments/{Mirrored.read(sweep.folder).experiment_id}/runs"
-    report = page.frame_locator("iframe")
-    page.goto(f"{runs}/{sweep.jobs[1].run_id}/artifacts/placement.html")
+    experiment, report = Mirrored.read(sweep.folder).experiment_id, page.frame_locator("iframe")
+    placement = run_page(experiment, sweep.jobs[1].run_id, "/artifacts/placement.html")
+    page.goto(served.address + placement)
     expect(report.locator(".verdict")).to_contain_text("Requested gpu:97; ran on cpu:0")
-    page.goto(f"{runs}/{sweep.run_id}/artifacts/comparison.html")
+    page.goto(served.address + run_page(experiment, sweep.run_id))
+    link = page.get_by_role("link", name="Table and report").get_attribute("href")
+    page.goto(f"{served.address}/{link}")
     expect(report.get_by_text("There is no GPU result here")).to_be_visible()
     expect(report.locator("img").first).not_to_have_js_property("naturalWidth", 0)
     assert report.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth")
