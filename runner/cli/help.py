@@ -12,6 +12,7 @@ tfrig trains a TensorFlow model on the device you name, shows where every op rea
 and records the run in MLflow. `python run.py` and `tfrig` are the same program.
 
 Usage: tfrig [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
+       tfrig [-m] SCRIPT.py [KEY=VALUE ...] [-- ITS ARGUMENTS]
        tfrig COMMAND [--help]
 
 Examples:
@@ -21,6 +22,7 @@ Examples:
   tfrig model=inception_v3                the bundled digits, offline
   tfrig model=inception_v3 data=image_folder data.path=photos train.epochs=5
   tfrig data=csv data.path=sales.csv data.target=revenue
+  tfrig train.py device=gpu1 -- --lr 0.1  your own script, unchanged
 
 Groups:
 {groups}

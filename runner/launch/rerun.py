@@ -7,7 +7,7 @@ from pathlib import Path
 from ..config.overrides import split_override
 from ..config.saved import apply_overrides
 from ..config.schema import Config
-from ..config.script.overrides import expand_script_words, refuse_training_keys
+from ..config.script.overrides import expand_script_words, is_script, refuse_training_keys
 from ..config.user_code import with_code_folders
 from ..config.validation import validate_values
 from ..console.terminal import remark, warn
@@ -24,6 +24,20 @@ from .resume import environment_of
 from .worker import follow_chief
 
 _OF_ONE_RUN = ("tracking.name", "tracking.note", "tracking.uri", "hydra.run.dir", "hydra.sweep.dir")
+
+
+def overrides_for(source: Path, typed: list[str]) -> list[str]:
+    """What was typed, with a script's shorthands spelt out."""
+    if any(Record.read(job).script for job in jobs_of(source)):
+        overrides = expand_script_words(typed, sweeping=False)
+        refuse_training_keys(overrides)
+        return overrides
+    if any(is_script(each) or each.lstrip("+").startswith("script.") for each in typed):
+        raise RequestError(
+            f"{short_path(source)} ran no script, so it takes no script's settings.",
+            "Leave them out, or start a new run: tfrig train.py -- --epochs 3",
+        )
+    return typed
 
 
 @dataclass(frozen=True)
@@ -79,13 +93,11 @@ class Rerun:
         return sweep.exit_code
 
     def _configure(self, source: Path) -> tuple[Config, dict[str, str]]:
-        values, typed = values_for_new_run(source), self.overrides
-        if values.get("script"):
-            typed = expand_script_words(typed, sweeping=False)
-            refuse_training_keys(typed)
-        kept = [each for each in SECTIONS if each not in self._keys]
-        values |= choose_code(source, values, remark, warn, use_copy=self.saved_code, sections=kept)
-        config, choices = apply_overrides(values, typed, self.config_dir)
+        values, use_copy = values_for_new_run(source), self.saved_code
+        if "script.path" not in self._keys:
+            kept = [each for each in SECTIONS if each not in self._keys]
+            values |= choose_code(source, values, remark, warn, use_copy=use_copy, sections=kept)
+        config, choices = apply_overrides(values, self.overrides, self.config_dir)
         # Unlike a resumed run, a new one needs the source of its first weights again.
         values = config.model_dump()
         values["code_folders"] = with_code_folders(values, Path.cwd(), [])

@@ -36,6 +36,8 @@ def test_a_rerun_is_a_new_run_with_the_same_result(tfrig, run, monkeypatch):
     tags = tracked.data.tags
     assert (tracked.info.run_name, tags["owner"]) == ("第二次", "007")
     assert tags["tfrig.rerun_of"] == run.run_id
+    loss = again.result["metrics"]["eval/loss"]
+    assert f"on cpu:1, with eval/loss {loss:.4g}." in tags["mlflow.note.content"]
     assert r"**Note:** a \*b\*, &lt;i>" in tags["mlflow.note.content"]
 
     (events,) = (again.folder / "tensorboard").iterdir()
@@ -78,6 +80,31 @@ def test_changed_code_is_told_and_the_runs_copy_still_answers(tfrig):
     assert edited == pytest.approx(10 * original)
 
 
+def test_a_run_without_a_script_takes_no_arguments_for_one(tfrig, run):
+    assert "ran no script" in tfrig("rerun", run.folder, "--", "--epochs=2", expect=2).stderr
+
+
+@pytest.mark.slow
+def test_a_script_is_rerun_with_new_arguments_or_from_its_copy(tfrig):
+    script, other = tfrig.folder / "train.py", tfrig.folder / "other.py"
+    script.write_text("import sys; print('first', sys.argv[1:])")
+    tfrig(script, "script.flags.lr=007", "tracking.name=old", "--", "a")
+    script.write_text("import sys; print('edited', sys.argv[1:])")
+    told = tfrig("rerun", "old", "--", "--epochs", "2")
+    assert "edited ['--epochs', '2', '--lr=007']" in told.stdout
+    assert "has changed since the run began: train.py" in told.stderr
+    told = tfrig("rerun", "old", "--saved-code", r"script.metrics.loss=loss = (\S+)")
+    assert "first ['a', '--lr=007']" in told.stdout
+    assert "loss" not in Record.read(tfrig.latest.folder).name
+    other.write_text("print('another')")
+    told = tfrig("rerun", "old", other.name)
+    assert "another" in told.stdout
+    assert "train.py" not in told.output
+    folder = tfrig.latest.folder
+    tfrig("delete", "latest", "--yes")
+    assert not folder.exists()
+
+
 def test_a_sweeps_page_and_report_follow_its_jobs(tfrig, monkeypatch):
     experiment = tfrig.client.create_experiment("by id")
     monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", experiment)
@@ -100,6 +127,7 @@ def test_a_sweeps_page_and_report_follow_its_jobs(tfrig, monkeypatch):
         return tfrig.client.get_run(sweep.run_id).data.tags["mlflow.note.content"]
 
     assert f"[#1](#/experiments/{experiment}/runs/{fallback.info.run_id}?" in verdict()
+    assert verdict().startswith("**Finished. Of 2 jobs, 1 fell back.**")
     assert "The best is" not in verdict()
     tfrig("resume", "pair#0", "train.steps=400", "device=cpu1")
     assert "The best is [#0]" in verdict()

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ...launch.rerun import Rerun
+from ...config.script.overrides import args_override, split_at_dashes
+from ...launch.rerun import Rerun, overrides_for
 from ...launch.slurm import refuse_login_node
 from ...runs.index import find_run
 from ..help import HERE_HELP, RUN_HELP, SAVED_CODE_HELP
@@ -14,14 +15,19 @@ def main(arguments: list[str]) -> int:
         prog="tfrig rerun", description="Start a run or a sweep anew, with its saved settings."
     )
     parser.add_argument("run", metavar="RUN", help=RUN_HELP)
-    parser.add_argument("overrides", nargs="*", help="such as device=cpu1 or seed=1")
+    parser.add_argument(
+        "overrides", nargs="*", help="such as device=cpu1; a script's new arguments follow --"
+    )
     parser.add_argument("--config-dir", metavar="DIR", help="a folder with options of your own")
     parser.add_argument("--saved-code", action="store_true", help=SAVED_CODE_HELP)
     parser.add_argument("--here", action="store_true", help=HERE_HELP)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    options = parser.parse_intermixed_args(arguments)
+    own, scripts = split_at_dashes(arguments)
+    if "--" in arguments:
+        own.append(args_override(scripts))
+    options = parser.parse_intermixed_args(own)
     folder = find_run(options.run, Path.cwd())
     if not options.here:
-        refuse_login_node(folder, ["rerun", *arguments])
-    rerun = Rerun(options.overrides, options.config_dir, options.saved_code, options.json)
-    return rerun.start(folder)
+        refuse_login_node(folder, ["rerun", *own])
+    overrides = overrides_for(folder, options.overrides)
+    return Rerun(overrides, options.config_dir, options.saved_code, options.json).start(folder)
