@@ -8,7 +8,7 @@ from typing import Any
 
 from ...config.overrides import split_override
 from ...config.schema import flatten, higher_is_better
-from ...config.script.section import objective_among
+from ...config.script.section import TRAINING_SECTIONS, objective_among
 from ...errors import RequestError
 from ...runs.folder import CONFIG, saved_values
 from ...runs.index import run_id_of, sweep_of
@@ -111,6 +111,10 @@ def _read(folder: Path, position: int) -> ComparedRun:
     if source := record.tags.get(SOURCE_FOLDER):  # what tells two evaluations' models apart
         is_job = Path(source).name.isdecimal()
         config["of"] = "/".join(Path(source).parts[-2 if is_job else -1 :])
+    choices = record.choices
+    if record.script:  # its config.yaml holds tfrig's default training, which it never read
+        config = {k: x for k, x in config.items() if k.partition(".")[0] not in TRAINING_SECTIONS}
+        choices = {group: x for group, x in choices.items() if group not in TRAINING_SECTIONS}
     points = read_points(folder)[0]
     batch_size = 1 if record.script else config.get("train.batch_size")
     return ComparedRun(
@@ -122,7 +126,7 @@ def _read(folder: Path, position: int) -> ComparedRun:
         sweep=sweep_of(folder, record),
         run_id=run_id_of(folder) or None,
         error=result.error,
-        choices=record.choices,
+        choices=choices,
         typed_keys=[split_override(each)[1] for each in record.overrides],
         device=result.device,
         changed_device=len({str(each.device) for each in record.stretches}) > 1,

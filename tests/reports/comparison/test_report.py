@@ -102,7 +102,20 @@ def test_a_large_sweep_draws_its_best_rows(tmp_path):
     assert page.count(">finished") == 25
 
 
-def test_a_card_is_judged_only_while_it_trains(tmp_path):
+def test_a_script_is_not_given_the_training_settings_that_it_never_read(tmp_path):
+    folders = [tmp_path / "own", tmp_path / "script"]
+    for folder, script, steps in zip(folders, (None, {"path": "a.py"}), (5, 100), strict=True):
+        folder.mkdir()
+        fields = {"parameters": {"script.path": "a.py"} if script else {}}
+        Record(name="", store="", experiment="", choices={"model": "line"}, **fields).write(folder)
+        values = {"script": script, "train": {"steps": steps}}
+        (folder / "config.yaml").write_text(json.dumps(values))
+    own, script = read_compared_runs(folders)
+    assert own.config["train.steps"] == 5
+    assert (script.config, script.choices) == ({"script.path": "a.py"}, {})
+
+
+def test_a_gpu_is_judged_only_while_it_trains(tmp_path):
     Record(name="", store="", experiment="").write(tmp_path)
     busy, loss = "system/gpu_0_utilization_percentage", "train/loss"
     journal = [(busy, 0), (busy, 0), (loss, 1), (busy, 80), (busy, 90), (loss, 1), (busy, 0)]
