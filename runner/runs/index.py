@@ -149,7 +149,7 @@ def _job_of(sweep: Path, number: int) -> Path:
     raise RequestError(f"{short_path(sweep)} has no job #{number}.", "`tfrig runs` lists the jobs.")
 
 
-def _run_folders_in(folder: str, depth: int) -> Iterator[str]:
+def _run_folders_in(folder: str, depth: int, follows_links: bool = True) -> Iterator[str]:
     """Faster than a glob, which would list every job's checkpoints."""
     try:
         entries = list(os.scandir(folder))
@@ -158,10 +158,11 @@ def _run_folders_in(folder: str, depth: int) -> Iterator[str]:
     names = {entry.name for entry in entries}
     if Record.file_name in names:
         yield folder
+        follows_links = False  # a run's folder may be anyone's
     if depth and not (Record.file_name in names and METRICS_FILE in names):
         for entry in entries:
-            if entry.is_dir() and entry.name != ARTIFACTS:
-                yield from _run_folders_in(entry.path, depth - 1)
+            if entry.is_dir(follow_symlinks=follows_links) and entry.name != ARTIFACTS:
+                yield from _run_folders_in(entry.path, depth - 1, follows_links)
 
 
 def _records_in(folders: Iterable[Path]) -> dict[Path, Record]:

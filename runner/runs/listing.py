@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..config.schema import higher_is_better
-from ..errors import RequestError, suggest
+from ..errors import RequestError, nearest
+from ..phrases import first_few
 from .folder import is_alive
 from .index import known_runs, run_id_of
 from .records import Record, Result
@@ -165,7 +166,14 @@ def _maximizes(run: ListedRun, metric: str) -> bool:
 def _known(key: str, facts: Sequence[Mapping[str, Any]]) -> str:
     if facts and not any(key in each for each in facts):
         keys = {name for each in facts for name in each}
-        raise RequestError(f"No run has a metric, key or tag {key}.", suggest(key, keys))
+        meant, metrics = nearest(key, keys), sorted(x for x in keys if x.startswith("eval/"))
+        raise RequestError(
+            f"No run has a metric, key or tag {key}.",
+            f"Did you mean {meant}?"
+            if meant
+            else f"Use a column, or a metric such as {first_few(metrics or ['eval/loss'], 5)}. "
+            "`tfrig runs --json` shows all metrics and tags, and `tfrig --cfg job` the keys.",
+        )
     return key
 
 

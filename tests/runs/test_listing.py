@@ -69,10 +69,24 @@ def test_the_table_shows_a_fallback_and_the_metric_sorted_by(project):
 
 
 @pytest.mark.parametrize(
-    ("argument", "told"), [("--sort=acuracy", "Did you mean accuracy"), ("loss<low", "a number")]
+    ("argument", "told"),
+    [
+        ("--sort=acuracy", "Did you mean accuracy"),
+        ("--sort=f1", "a metric such as eval/accuracy, eval/loss."),
+        ("loss<low", "a number"),
+    ],
 )
 def test_a_mistake_is_told(project, argument, told):
     assert told in project("runs", argument, expect=2).stderr
+
+
+def test_links_are_followed_to_a_run_but_not_out_of_one(project, tmp_path_factory):
+    day, elsewhere = project.folder / "outputs" / "day", tmp_path_factory.mktemp("elsewhere")
+    Record(name="private", store="", experiment="").write(elsewhere)
+    (day / "d" / "1").symlink_to(elsewhere)
+    assert places(project, "private") == []
+    (day / "e").symlink_to(elsewhere)
+    assert places(project, "private") == ["e"]
 
 
 def test_a_name_is_a_run(project):
