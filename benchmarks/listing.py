@@ -1,5 +1,6 @@
 """`python -m benchmarks.listing`: how long `tfrig runs` takes for 2,000 copies of a real run."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -12,10 +13,13 @@ RUNS, REPEATS = 2000, 5
 TFRIG = [sys.executable, "-m", "tfrig"]
 
 
-def seconds_for(folder: Path, *arguments: str) -> float:
-    began = time.perf_counter()
+def seconds_for(folder: Path, *arguments: str) -> tuple[float, float]:
+    """By the clock, and of the processor."""
+    began, before = time.perf_counter(), os.times()
     subprocess.run([*TFRIG, *arguments], cwd=folder, capture_output=True, check=True)
-    return time.perf_counter() - began
+    seconds, after = time.perf_counter() - began, os.times()
+    user = after.children_user - before.children_user
+    return seconds, user + after.children_system - before.children_system
 
 
 def main() -> None:
@@ -26,8 +30,10 @@ def main() -> None:
         for number in range(1, RUNS):
             shutil.copytree(run, run.with_name(str(number)))
         for arguments in (["runs"], ["runs", "--sort=rmse", "status=finished", "--json"]):
-            times = [seconds_for(folder, *arguments) for _ in range(REPEATS)]
-            spread = f"{min(times):.2f} to {max(times):.2f}"
+            times, cpu = zip(
+                *(seconds_for(folder, *arguments) for _ in range(REPEATS)), strict=True
+            )
+            spread = f"{min(times):.2f} to {max(times):.2f}; CPU {statistics.median(cpu):.2f} s"
             print(f"tfrig {' '.join(arguments)}: {statistics.median(times):.2f} s ({spread})")
 
 
