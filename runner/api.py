@@ -77,24 +77,26 @@ def predict(run: Run, inputs: Any, *overrides: str, best: bool = False) -> "pd.D
     """A run's answers, a row for each example, as `tfrig predict` gives them.
 
     `inputs` is a path or a list of paths; a NumPy array, of numbers or of text, or a dict of them
-    by the inputs' names; or a data frame. Raises RequestError if any of it cannot be read.
+    by the inputs' names; or a data frame, whose index the answers keep. Raises RequestError if any
+    of it cannot be read.
     """
     import pandas as pd
 
     with tempfile.TemporaryDirectory(prefix="tfrig-") as scratch:
         paths = _paths_in(inputs)
-        files = paths or [_saved(inputs, Path(scratch))]
+        files = paths or [_saved(inputs, run, best, Path(scratch))]
         command = ["predict", _name_of(run), "--json", *["--best"] * best]
         _, printed = _call([*command, *map(str, files), *_arguments(overrides, None)])
     answer = json.loads(printed)
     if answer["unreadable"]:
         raise RequestErrors([RequestError(each["error"]) for each in answer["unreadable"]])
     found = pd.DataFrame(answer["predictions"])
-    if not paths:
-        found = found.drop(columns=["file", "row"])
-    if isinstance(inputs, pd.DataFrame) and len(inputs) == len(found):
-        found.index = inputs.index
-    return found
+    if paths:
+        return found
+    if isinstance(inputs, pd.DataFrame | pd.Series):
+        # A table's reader may skip rows, and counts them from 2, as a spreadsheet does.
+        found.index = inputs.index[found["row"] - (2 if files[0].suffix == ".parquet" else 0)]
+    return found.drop(columns=["file", "row"])
 
 
 def load(run: Run, *, best: bool = False) -> Any:
@@ -131,14 +133,21 @@ def _paths_in(inputs: Any) -> list[Path]:
     return [Path(each).expanduser().absolute() for each in listed] if are_paths else []
 
 
-def _saved(inputs: Any, folder: Path) -> Path:
+def _saved(inputs: Any, run: Run, best: bool, folder: Path) -> Path:
     import numpy as np
 
     from .data.arrays.conversion import as_arrays
+    from .data.arrays.frames import with_columns
+    from .runs.trained import find_trained
 
     if hasattr(inputs, "columns"):
-        inputs.to_parquet(file := folder / "inputs.parquet", index=False)
-        return file
+        spec = find_trained(_name_of(run), Path.cwd(), lambda _: None, best=best).spec
+        if spec.columns:
+            inputs.to_parquet(file := folder / "inputs.parquet", index=False)
+            return file
+        inputs = with_columns(inputs, spec.feature_names or [*spec.named_inputs], "the data frame")
+        if spec.named_inputs:
+            inputs = {name: inputs[name] for name in inputs.columns}
     arrays = as_arrays(inputs, "inputs")
     named = (
         {f"x_{k}": x for k, x in arrays.items()} if isinstance(arrays, Mapping) else {"x": arrays}

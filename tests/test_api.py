@@ -5,10 +5,12 @@ import pkgutil
 import re
 import sys
 
+import pandas as pd
 import pytest
 
 import tfrig
 from tests.harness import ROOT
+from tfrig import contract
 
 LISTED = re.findall(
     r"^\| `(tfrig\.[\w.]+)", (ROOT / "docs/python-api.md").read_text(), re.MULTILINE
@@ -17,6 +19,9 @@ LISTED = re.findall(
 
 def test_the_page_lists_all_that_the_package_exports():
     assert {f"tfrig.{name}" for name in tfrig.__all__} <= set(LISTED)
+    classes = inspect.getmembers(contract, inspect.isclass)
+    own = {f"tfrig.contract.{name}" for name, x in classes if x.__module__ == contract.__name__}
+    assert own <= set(LISTED)
 
 
 @pytest.mark.parametrize("name", LISTED)
@@ -37,16 +42,28 @@ def test_each_mistake_arrives_with_its_cause_and_remedy():
     }
 
 
+@pytest.mark.slow
+def test_answers_keep_their_rows_labels_when_one_is_skipped(make_workplace):
+    place = make_workplace()
+    (place.folder / "line.csv").write_text("x,y\n" + "".join(f"{n},{2 * n}\n" for n in range(20)))
+    run = place.train("data=csv", "data.path=line.csv", "data.target=y", "model.degree=1")
+    frame = pd.DataFrame({"x": [1, None, 3]}, index=["a", "b", "c"])
+    answers = tfrig.predict(run.folder, frame)
+    assert answers["value"].to_dict() == pytest.approx({"a": 2, "c": 6}, abs=0.01)
+
+
 NOTEBOOK = f"""
 import sys, numpy, pandas, tfrig
-work = "model=keras", "model.source=keras_odd.plain", "data=python", "data.source=keras_odd.points"
+work = "model=keras", "model.source=keras_odd.plain", "data=python", "data.source=keras_odd.frames"
 own = {str(ROOT / "tests/own/conf")!r}
 table = tfrig.sweep(*work, "train.steps=5", "model.arguments.units=2,3", config_dir=own)
 assert list(table.status) == ["finished"] * 2 and "model.arguments.units" in table, table
-run, points = table.folder[0], numpy.array([[0.0, 1.0], [2.0, 3.0]])
+run, points = table.folder[0], numpy.array([[0.0, 1.0, 1.0], [2.0, 3.0, 0.0]])
 assert tfrig.evaluate(run)["eval/loss"] == table["eval/loss"][0]
 answers = tfrig.predict(run, points)
 assert isinstance(answers, pandas.DataFrame) and "tensorflow" not in sys.modules
+frame = pandas.DataFrame(dict(rainy=[True, False], wind=[1, 3], id=7, sun=[0, 2]), index=[9, 4])
+pandas.testing.assert_frame_equal(tfrig.predict(run, frame), answers.set_axis([9, 4]))
 numpy.testing.assert_allclose(tfrig.load(run)(points), list(answers.logits), atol=1e-6)
 """
 

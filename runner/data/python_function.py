@@ -1,6 +1,6 @@
 """`data=python`: whatever a function of the user's returns for `model.fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..errors import RequestError
 from .arrays.assembly import Surveyed, assemble, surveyed
 from .arrays.conversion import as_split
 from .arrays.datasets import is_stream, stream_of
+from .arrays.frames import column_names, with_columns
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,27 @@ class PythonFunction(DataSource):
                 "Return (train, validation), or just one. Each is a tf.data.Dataset, (x, y) or "
                 "(x, y, sample_weight). For a generator, use tf.data.Dataset.from_generator.",
             )
+        frames = (column_names(each[0]) for each in given if _has_inputs(each))
+        trained = context.trained_on
+        columns = trained.feature_names if trained else next(frames, ())
         train, validation = (
-            self._read(each, f"the {name} data of {self.source}", context)
+            self._read(each, f"the {name} data of {self.source}", columns, context)
             for each, name in zip(given, ("training", "validation"), strict=True)
         )
-        return assemble(train, validation, self.validation_fraction, context)
+        return assemble(train, validation, self.validation_fraction, context, columns)
 
-    def _read(self, given: Any, origin: str, context: LoadContext) -> Surveyed | None:
+    def _read(
+        self, given: Any, origin: str, columns: Sequence[str], context: LoadContext
+    ) -> Surveyed | None:
         if is_stream(given):
             return stream_of(given, origin, context.on_progress)
+        if _has_inputs(given):
+            given = with_columns(given[0], columns, origin), *given[1:]
         return None if given is None else surveyed(as_split(given, origin), origin)
+
+
+def _has_inputs(value: object) -> bool:
+    return isinstance(value, tuple | list) and bool(value)
 
 
 def _is_split(value: object) -> bool:

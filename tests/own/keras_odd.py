@@ -5,6 +5,7 @@ import os
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 from keras import layers
 
@@ -167,3 +168,79 @@ def tagger():
 def tags():
     sentences = [[1 + n % 8, 2, 3, 4][: 1 + n % 4] for n in range(40)]
     return sentences, [[word % 3 for word in sentence] for sentence in sentences]
+
+
+def float_labels():
+    inputs, labels = points()
+    return inputs, labels.astype(float)
+
+
+def weighted(shape=(-1,)):
+    inputs, labels = points(rare=0.2)
+    return inputs, labels, np.linspace(0.1, 3, len(labels)).reshape(shape)
+
+
+def frames(validated=("rainy", "wind", "sun")):
+    """The validation data is the training data, with its columns in another order."""
+    inputs, labels = points(count=40)
+    frame = pd.DataFrame(inputs, columns=["sun", "wind"]).assign(rainy=labels == 1)
+    return (frame, labels), (frame[list(validated)], labels)
+
+
+def _compiled(*model_layers, shape=(2,), optimizer="sgd", **settings):
+    model = keras.Sequential([keras.Input(shape), *model_layers])
+    model.compile(optimizer, **settings)
+    return model
+
+
+def _batched(*arrays):
+    return (tf.data.Dataset.from_tensor_slices(arrays).batch(8),) * 2
+
+
+class _ZeroIsMissing(layers.Layer):
+    def call(self, inputs):
+        return inputs - 5 * tf.cast(inputs == 0, inputs.dtype)
+
+
+def operators():
+    """It masks with == and !=, in a layer, in its loss and in a metric."""
+
+    def masked_error(targets, outputs):
+        return tf.abs(targets - outputs) * tf.cast(targets != 0, outputs.dtype)
+
+    last = layers.Dense(1)
+    return _compiled(_ZeroIsMissing(), last, loss=masked_error, metrics=[masked_error])
+
+
+def operators_data():
+    inputs, labels = points(count=24)
+    return _batched(inputs.round().astype("float32"), 0.5 * labels[:, None].astype("float32"))
+
+
+def accumulating():
+    rates = keras.optimizers.schedules.ExponentialDecay(0.1, 1, 0.8)
+    optimizer = keras.optimizers.SGD(rates, gradient_accumulation_steps=3)
+    return _compiled(layers.Dense(1), optimizer=optimizer, loss="mse")
+
+
+def column_weights():
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    return _compiled(layers.Dense(2), loss=loss, weighted_metrics=["accuracy"])
+
+
+def column_weights_data():
+    return _batched(*weighted((-1, 1)))
+
+
+def any_length():
+    loss = keras.losses.BinaryCrossentropy(from_logits=True)
+    return _compiled(layers.Dense(1), shape=(None, 2), loss=loss, metrics=["mse"])
+
+
+def any_length_data():
+    inputs, labels = points(count=120)
+    return _batched(inputs.reshape(24, 5, 2), labels.reshape(24, 5, 1).astype("float32"))
+
+
+def branching():
+    return _compiled(layers.Dense(1), loss=lambda y, x: x - y if tf.reduce_sum(x) > 0 else y - x)

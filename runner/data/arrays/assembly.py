@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...contract import Array, Data, DataSpec, LoadContext, Split, Stream, list_arrays
+from ...contract import STRING, Array, Data, DataSpec, LoadContext, Split, Stream, list_arrays
 from ...errors import RequestError
 from ..holdout import fingerprint_of, hold_out
 from .classes import class_names_for, to_numbers
@@ -25,12 +25,22 @@ def surveyed(split: Split, origin: str) -> Surveyed:
 
 
 def assemble(
-    train: Surveyed | None, validation: Surveyed | None, fraction: float, context: LoadContext
+    train: Surveyed | None,
+    validation: Surveyed | None,
+    fraction: float,
+    context: LoadContext,
+    columns: tuple[str, ...] = (),
 ) -> Data:
-    """At least one is given. The `fraction` is held out of arrays that come alone."""
+    """At least one is given. The `fraction` is held out of arrays that come alone.
+
+    `columns` name the inputs' numbers. Those for a trained model are taken to be in its order.
+    """
     given = [each for each in (train, validation) if each is not None]
     splits, surveys = zip(*given, strict=True)
     spec = _spec(splits[0], surveys, context.trained_on)
+    columns = context.trained_on.feature_names if context.trained_on else columns
+    if spec.input_shape == (len(columns),) and spec.input_dtype != STRING:
+        spec = replace(spec, feature_names=columns)
     fingerprint = _fingerprint(splits)
     if spec.class_names:
         splits = tuple(split.with_targets(to_numbers(spec.class_names)) for split in splits)

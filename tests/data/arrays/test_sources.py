@@ -133,6 +133,24 @@ def test_a_stream_without_an_end_is_found_out(name, monkeypatch):
     assert call(name).train.is_endless
 
 
+def test_a_data_frames_columns_go_by_name():
+    data = call("frames")
+    assert data.spec.feature_names == ("sun", "wind", "rainy")
+    np.testing.assert_array_equal(data.validation.inputs, data.train.inputs)
+    lacking = PythonFunction("tests.own.keras_odd.frames", {"validated": ["sun", "rainy"]})
+    with pytest.raises(RequestError, match=r"missing from the validation data .*: wind"):
+        lacking.load(LoadContext())
+
+
+def test_a_trained_models_columns_order_a_data_frame_and_name_an_array(saved):
+    trained = DataSpec((3,), class_names=("0", "1"), feature_names=("wind", "rainy", "sun"))
+    context = LoadContext(trained_on=trained)
+    data = PythonFunction("tests.own.keras_odd.frames").load(context)
+    np.testing.assert_array_equal(data.validation.inputs, call("frames").train.inputs[:, [1, 2, 0]])
+    unnamed = ArrayFile(str(saved(x=X, y=LABELS))).load(context)
+    assert data.spec.feature_names == unnamed.spec.feature_names == trained.feature_names
+
+
 def test_sequences_of_several_lengths_are_padded():
     assert {tuple(row) for row in call("ragged").train.inputs} == {(1, 2, 3), (4, 0, 0), (5, 6, 0)}
 
