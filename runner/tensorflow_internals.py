@@ -330,3 +330,27 @@ def _nodes_on(device: str, graph: Any) -> Iterator[Any]:
         node.device = device
         node.attr["_XlaMustCompile"].b = True
         yield node
+
+
+@contextlib.contextmanager
+def comparing_elementwise() -> Iterator[None]:
+    """Within it, `==` and `!=` on tensors mean what they do in `fit`, as in `labels != 0`.
+
+    In a Session's graph they compare identity, and so quietly give a constant. TensorFlow's own
+    code for such graphs, and tfrig's, relies on that, and keeps it.
+    """
+
+    def operator(original: Callable[..., Any], compare: Callable[..., Any]) -> Callable[..., Any]:
+        def apply(tensor: Any, other: Any) -> Any:
+            package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+            if other is None or package in ("tensorflow", "tfrig") or tf.executing_eagerly():
+                return original(tensor, other)
+            return compare(tensor, other)
+
+        return apply
+
+    with (
+        mock.patch.object(tf.Tensor, "__eq__", operator(tf.Tensor.__eq__, tf.equal)),
+        mock.patch.object(tf.Tensor, "__ne__", operator(tf.Tensor.__ne__, tf.not_equal)),
+    ):
+        yield

@@ -90,10 +90,18 @@ def schedule_of(optimizer: Any) -> Any:
     return optimizer._learning_rate
 
 
+def steps_of(optimizer: Any) -> int:
+    """What its schedule goes by. `iterations` leaves out the steps that only accumulated."""
+    return int(optimizer._iterations)
+
+
 class ReplicaOptimizer(keras.optimizers.Optimizer):
     """Updates one replica's variables. Keras's would sum the gradients over replicas again."""
 
     _backend_update_step = BaseOptimizer._backend_update_step
+    _backend_increment_gradient_accumulators = (
+        BaseOptimizer._backend_increment_gradient_accumulators
+    )
     _apply_weight_decay = BaseOptimizer._apply_weight_decay
 
     def exclude_from_weight_decay_like(self, other: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...contract import Array, Tensor
-from ..keras_internals import ReplicaOptimizer, replace_value, schedule_of
+from ..keras_internals import ReplicaOptimizer, replace_value, schedule_of, steps_of
 from ..model.eager import eagerly
 from ..model.variables import Variable, start_at
 
@@ -59,7 +59,7 @@ class _Scoped(ReplicaOptimizer):
 def learning_rates(compiled: Any) -> Callable[[Array], Array]:
     """From the numbers of the run's steps to the rates that `fit` would use."""
     with eagerly():
-        rate, first = float(compiled.learning_rate), int(compiled.iterations)
+        rate, first = float(compiled.learning_rate), steps_of(compiled)
     if not isinstance(
         schedule := schedule_of(compiled), keras.optimizers.schedules.LearningRateSchedule
     ):

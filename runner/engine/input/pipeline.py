@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...contract import Array, Data, Split, Tensor
+from ...tensorflow_internals import comparing_elementwise
 from .columns import Columns
 
 _ENDLESS = np.iinfo(np.int64).max // 2
@@ -86,5 +87,6 @@ class Pipeline:
         seed = (
             None if self._seed is None else tf.stack([tf.constant(self._seed, tf.int64), position])
         )
-        pairs = zip((self._data.prepare(row, seed), *others), self._columns.specs, strict=True)
+        with comparing_elementwise():
+            pairs = zip((self._data.prepare(row, seed), *others), self._columns.specs, strict=True)
         return tuple(tf.ensure_shape(tf.cast(x, spec.dtype), spec.shape) for x, spec in pairs)

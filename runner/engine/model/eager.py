@@ -14,7 +14,7 @@ import tensorflow as tf
 from ...contract import Network, Tensor
 from ...devices.names import HOST
 from ...errors import RequestError
-from ...tensorflow_internals import converting_eager_tensors, eager_mode
+from ...tensorflow_internals import comparing_elementwise, converting_eager_tensors, eager_mode
 from ..input.feeds import on_host
 from ..keras_internals import all_layers, noting_assignments, replace_value
 from .variables import start_at
@@ -54,9 +54,14 @@ def into_graph(network: Network) -> Network:
     return network
 
 
-def with_constants() -> contextlib.AbstractContextManager[object]:
-    """Within it, the tensors that a model computed while it was built are constants."""
-    return converting_eager_tensors(_constant)
+@contextlib.contextmanager
+def as_in_fit() -> Iterator[None]:
+    """Within it, a model's code means in a Session's graph what it means in Keras's `fit`.
+
+    The tensors that it computed while it was built are constants, and `==` compares values.
+    """
+    with converting_eager_tensors(_constant), comparing_elementwise():
+        yield
 
 
 def without_cudnn(network: Network) -> None:

@@ -113,7 +113,7 @@ def require_standard_steps(network: Network) -> None:
 
 def per_example(value: Tensor, model: Model, method: str) -> Tensor:
     if not (tf.is_tensor(value) and value.shape.rank == 1):
-        wanted = "a tensor of shape [batch], a value per example (in a graph, == needs tf.equal)"
+        wanted = "a tensor of shape [batch], a value per example"
         raise _broken(model, method, value, wanted)
     return value
 

@@ -12,7 +12,7 @@ from ...devices.names import HOST
 from ...errors import RequestError
 from ...scopes import require_matches
 from . import variables
-from .eager import into_graph, with_constants
+from .eager import as_in_fit, into_graph
 from .load import make_network
 
 
@@ -26,7 +26,7 @@ def placed_by(graph: Any, layout: Layout) -> Iterator[None]:
         device = HOST if is_text_constant(op.node_def) else layout.requested_for(op.name)
         return str(op.device + layout.tensorflow_name(device) * is_open)
 
-    with graph.device(place), with_constants():
+    with graph.device(place), as_in_fit():
         yield
 
 

@@ -12,7 +12,7 @@ from ...errors import RequestError
 from ...runs.checkpoints import Checkpoint
 from ...runs.files import replacing, write_text
 from ...runs.trained import takes_pictures
-from ..model.eager import with_constants, without_cudnn
+from ..model.eager import as_in_fit, without_cudnn
 from ..model.load import build_network, create_model
 from ..model.restore import load_weights
 from .decode_image import decode, fit
@@ -33,7 +33,7 @@ class Export:
         proto = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=proto)
         model = create_model(config)
-        with self._session.graph.as_default() as graph, with_constants():
+        with self._session.graph.as_default() as graph, as_in_fit():
             # By signature. The last is the network's own.
             self.inputs = _inputs(self._spec)
             network = build_network(model, self._spec)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from ...contract import Array, Stream, Tensor
 from ..input.feeds import EvaluationFeed
 from ..model import variables
-from ..model.eager import with_constants
+from ..model.eager import as_in_fit
 from .trainer import Trainer
 
 _WIDE_GAP = 0.2
@@ -60,7 +60,7 @@ def _labels_in_training_mode(trainer: Trainer, trainable: set[str], rows: Array)
         feed = EvaluationFeed(trainer.data, min(size, len(rows)))
         with (
             tf.device(layout.tensorflow_name(layout.main)),
-            with_constants(),
+            as_in_fit(),
             variables.training_only(trainer.network, trainable),
         ):
             batch = tf.compat.v1.placeholder(feed.inputs.dtype, feed.inputs.shape)
