@@ -216,6 +216,11 @@ class KerasModel(Model):
         return tf.cast(target, keras.config.floatx()) if is_real else target
 
     def _misfit(self, error: Exception) -> RequestError:
+        if isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
+            return RequestError(
+                "The loss uses a tensor as a Python value, as `if` does, which no graph can.",
+                "Use keras.ops.where or keras.ops.cond; or run the script: `tfrig train.py`.",
+            )
         outputs = {name: list(shape) for name, shape in self._wiring.shapes.items()}
         targets = map_arrays(lambda x: list(x.shape), self._spec.targets)
         return RequestError(

@@ -21,7 +21,9 @@ def with_models_classes(data: Data, wiring: Wiring, loss: LossKind, is_open: boo
     needed = len(names) or 1 + max(label for each in counts for label in each)
     width = shape[-1] if shape.rank else 1
     has_activation = wiring.activations[output] is not None
-    wants_classes = loss.is_for_classes or (is_open and (bool(names) or has_activation))
+    # Several outputs for one whole number can only be the scores of classes.
+    suggests_classes = bool(names) or has_activation or (shape.rank == 1 and width != 1)
+    wants_classes = loss.is_for_classes or (is_open and suggests_classes)
     can_be_values = not spec.was_one_hot and (not names or are_numbered(names))
     if shape.rank <= 1 and width is not None and width <= MOST_CLASSES:
         classes = max(2, width)

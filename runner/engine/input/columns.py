@@ -12,8 +12,10 @@ class Columns:
     def __init__(self, data: Data) -> None:
         weighted = data.train if data.train.weights is not None else data.validation
         varies = isinstance(weighted, Stream)
+        # Keras drops an axis of 1 only if it knows of it, and would else broadcast the losses.
         weights = map_arrays(
-            lambda x: ArraySpec((None,) * (x.ndim - 1) if varies else x.shape[1:]), weighted.weights
+            lambda x: ArraySpec(tuple(None if varies and n != 1 else n for n in x.shape[1:])),
+            weighted.weights,
         )
         self._parts = data.spec.inputs, data.spec.targets, weights
         self.specs: list[ArraySpec] = [x for part in self._parts for x in list_arrays(part)]

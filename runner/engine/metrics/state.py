@@ -13,8 +13,15 @@ class MetricState:
 
     def __init__(self, metric: Any, name: str, arguments: tuple[Any, ...]) -> None:
         """Many metrics make their variables at the first update, for which `arguments` serve."""
+
+        def update(*given: Any) -> None:
+            metric.update_state(*given)
+
         self._metric, self._name = metric, name
-        metric.update_state(*tf.nest.map_structure(_zeros_like, arguments))
+        # Traced and not run, since no made-up lengths would suit every open axis.
+        tf.function(update, autograph=False).get_concrete_function(
+            *tf.nest.map_structure(_spec_of, arguments)
+        )
         metric.reset_state()
         self._firsts = [variable.numpy() for variable in metric.variables]
         self.size = sum(np.size(first) for first in self._firsts)
@@ -49,7 +56,5 @@ class MetricState:
         return results
 
 
-def _zeros_like(tensor: Tensor | None) -> Tensor | None:
-    if tensor is None:
-        return None
-    return tf.zeros([2, *(2 if n is None else n for n in tensor.shape[1:])], tensor.dtype)
+def _spec_of(tensor: Tensor | None) -> Any:
+    return None if tensor is None else tf.TensorSpec(tensor.shape, tensor.dtype)

@@ -111,7 +111,8 @@ class Evaluator:
             "change": self._scorer.change(batch, outputs, functools.cache(self._state_placeholder)),
         }
         predictions, targets = checked_predictions(model, outputs, self._spec), batch.targets
-        value = None if self._spec.class_names else predictions.get("value")
+        are_scores = self._spec.class_names or "probabilities" in predictions
+        value = None if are_scores else predictions.get("value")
         if value is not None and tf.is_tensor(targets) and _correspond(value, targets):
             value, targets = (tf.reshape(x, [-1]) for x in (value, targets))
             errors = tf.square(tf.cast(value, tf.float64) - tf.cast(targets, tf.float64))

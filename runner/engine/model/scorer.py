@@ -45,9 +45,8 @@ class Scorer:
         """The batch's mean. In training it includes the network's own losses."""
         if class_weights is not None:
             by_class = tf.gather(tf.constant(class_weights, tf.float32), batch.targets)
-            batch = replace(
-                batch, weights=by_class * (1 if batch.weights is None else batch.weights)
-            )
+            own = 1 if batch.weights is None else tf.reshape(batch.weights, [-1])
+            batch = replace(batch, weights=by_class * own)
         if (whole := self.model.batch_loss(batch, outputs, training)) is not None:
             return whole
         losses = per_example(self.model.loss(outputs, batch.targets), self.model, "loss")

@@ -3,12 +3,16 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.harness import OWN, config_of, trainer_for
+from tests.own import keras_odd
 from tfrig.contract import DataSpec
 from tfrig.engine.adapter.applications import Application
 from tfrig.engine.adapter.model import KerasModel
+from tfrig.engine.serving.export import Export
 from tfrig.errors import RequestError
+from tfrig.runs.checkpoints import Checkpoint
 
 POINTS = ("data=python", "data.source=keras_odd.points")
 
@@ -22,6 +26,7 @@ def trainer_of(source, *arguments):
     [
         ("model.arguments.units=1", "binary_crossentropy"),
         ("model.arguments={units:5,activation:softmax}", "sparse_categorical_crossentropy"),
+        ("data.source=keras_odd.float_labels", "sparse_categorical_crossentropy"),
         ("model.arguments.units=1 data.source=keras_odd.ragged", "mean_squared_error"),
     ],
 )
@@ -32,6 +37,38 @@ def test_an_uncompiled_model_gets_the_usual_loss_and_learns(arguments, loss):
     before = trainer.evaluate().metrics["eval/loss"]
     trainer.advance(0, 40)
     assert trainer.evaluate().metrics["eval/loss"] < 0.9 * before
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("accumulating", "operators_data"),
+        *((x, f"{x}_data") for x in ("operators", "column_weights", "any_length")),
+    ],
+)
+def test_less_usual_code_does_what_it_does_in_fit(name, data):
+    trainer = trainer_of(f"keras_odd.{name}", f"data.source=keras_odd.{data}")
+    twin, (dataset, _) = getattr(keras_odd, name)(), getattr(keras_odd, data)()
+    twin.set_weights([*trainer.weight_values().values()])
+    ours, theirs = trainer.evaluate().metrics, twin.evaluate(dataset, verbose=0, return_dict=True)
+    assert {key: ours[f"eval/{key}"] for key in theirs} == pytest.approx(theirs, abs=1e-5)
+    assert ("eval/rmse" in ours) == (data == "operators_data")  # logits have no such error
+    trainer.advance(0, 10)
+    twin.fit(dataset.repeat(), steps_per_epoch=10, shuffle=False, verbose=0)
+    for found, wanted in zip(trainer.weight_values().values(), twin.get_weights(), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_an_export_compares_values_too(tmp_path):
+    sources = "model.source=keras_odd.operators", "data.source=keras_odd.operators_data"
+    config = config_of(OWN, "model=keras", "data=python", *sources)
+    trainer = trainer_for(config)
+    kernel, bias = trainer.weight_values().values()
+    with Export(config, Checkpoint(0, 0, trainer.data.spec, "", {}, trainer.state())) as export:
+        export.write_saved_model(tmp_path / "saved")
+    loaded = tf.saved_model.load(tmp_path / "saved")
+    found = loaded.signatures["serving_default"](features=tf.constant([[0.0, 1.0]]))["value"]
+    np.testing.assert_allclose(found, [-5, 1] @ kernel + bias, atol=1e-5)
 
 
 def test_config_keys_override_compile():
@@ -67,6 +104,7 @@ def test_unseeded_noise_and_large_constants_work_and_resume():
         ("keras_cases.forecast", "does not take this data"),
         ("keras_cases.strings data.source=keras_odd.words_data", "has 3 classes"),
         ("keras_cases.multi_label data.source=keras_cases.autoencoder_data", "cannot compare"),
+        ("keras_odd.branching", "uses a tensor as a Python value"),
         ("MobilNet", "Did you mean MobileNet"),
         ("VGG16", "takes grey or RGB images"),
     ],

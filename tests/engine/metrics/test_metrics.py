@@ -50,6 +50,16 @@ def test_class_weights_change_training_and_not_evaluation(trained):
     assert np.mean(weighted.predictions["label"]) > 2 * np.mean(plain.predictions["label"])
 
 
+def test_class_weights_multiply_sample_weights_that_are_a_column():
+    weighted = *RARE[:4], "data.source=keras_odd.weighted", "train.class_weights=balanced"
+    losses = []
+    for shape in ("[-1]", "[-1,1]"):
+        trainer = trainer_for(config_of(*weighted, f"data.arguments.shape={shape}"))
+        with trainer.session:
+            losses.append(trainer.advance(0, 1).loss_sum)
+    assert losses[1] == pytest.approx(losses[0])
+
+
 def test_imbalance_draws_a_warning_until_it_is_weighted(trained):
     data = trained[0][0].data
     (warning,) = imbalance_warnings(data, is_weighted=False)
