@@ -112,7 +112,6 @@ def _features(spec: DataSpec) -> tuple[Any, Any]:
     return inputs, standardise(numbers)
 
 
-@keras.saving.register_keras_serializable("tfrig")
 class _Head(keras.layers.Layer):
     """Adds a linear model of the features to one of the last hidden layer."""
 

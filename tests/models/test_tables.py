@@ -1,12 +1,15 @@
 """`model=regression` and `model=mlp` on a table with categories, dates and gaps."""
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 from benchmarks.table_accuracy import peer_scores, write_tables
 from tests.harness import config_of, trainer_for
 from tfrig.contract import ColumnSpec, Split
+from tfrig.engine.serving.built_in_network import BuiltInNetwork
 from tfrig.models.columns import ColumnEncoder
 
 FEATURES = ["面积 m2", "town", "sold/on"]
@@ -70,6 +73,12 @@ def test_regression_is_least_squares_and_takes_raw_columns_everywhere(tfrig):
     answer = tfrig("predict", "latest", "new.csv", "--json").json
     assert [x["value"] for x in answer["predictions"]] == pytest.approx(list(terms[:20] @ fit))
     assert "1 in town ('Ulm')" in answer["warnings"][0]
+
+    tfrig("export", "latest", "--format", "keras", "--to", "exported")
+    own = {"BuiltInNetwork": BuiltInNetwork}
+    network = keras.saving.load_model(tfrig.folder / "exported" / "model.keras", own)
+    found = network({name: tf.constant(table[name].to_numpy()[1:20]) for name in FEATURES})
+    np.testing.assert_allclose(found, terms[1:20] @ fit)
 
 
 def test_mlp_classifies_by_itself_and_its_export_takes_raw_columns(tfrig):
