@@ -45,7 +45,8 @@ class TfRecord(DataSource):
         shards = list_shards(Path(self.path))
         with answering_with(context.command):
             sides, features = self._choose_shards(shards, is_trained=context.trained_on is not None)
-        label_file = self._find_label_file([*sides[0], *sides[1]][0], features)
+        known = context.trained_on.class_names if context.trained_on else ()
+        label_file = self._find_label_file([*sides[0], *sides[1]][0], features, known)
         index = ShardIndex(sorted({*sides[0], *sides[1]}), context.on_progress, features)
         train, validation = (_entries(index, paths) for paths in sides)
         names, notices = name_labels(index, label_file, self.labels_offset)
@@ -105,10 +106,14 @@ class TfRecord(DataSource):
                 )
         return (training, []), features
 
-    def _find_label_file(self, shard: Path, features: FeatureNames) -> LabelFile | None:
+    def _find_label_file(
+        self, shard: Path, features: FeatureNames, known: Sequence[str]
+    ) -> LabelFile | None:
         """The nearest, from the shard's folder up to the data's."""
         for folder in shard.parents:
-            found = find_label_file(folder, feature=features.label, encoding=self.encoding)
+            found = find_label_file(
+                folder, feature=features.label, encoding=self.encoding, trained_classes=known
+            )
             if found or folder == Path(self.path):
                 return found
         return None

@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import RequestError
-from ...text import decode_text
+from ...text import decode_text, encodings_with
 
 # Windows hides the ending, so people type it twice.
 _FILE_NAME = re.compile(r"labels?(\.txt){1,2}", re.IGNORECASE)
@@ -33,7 +33,11 @@ class LabelFile:
 
 
 def find_label_file(
-    folder: Path, *, feature: str = "label", encoding: str | None = None
+    folder: Path,
+    *,
+    feature: str = "label",
+    encoding: str | None = None,
+    trained_classes: Sequence[str] = (),
 ) -> LabelFile | None:
     """TF-Slim's labels.txt, or else label.txt, or else the file that TFDS writes for `feature`."""
     of_tfds = {f"{feature.replace('/', mark)}.labels.txt" for mark in ".-"}
@@ -43,7 +47,7 @@ def find_label_file(
     if not paths:
         return None
     paths.sort(key=lambda path: path.name.casefold(), reverse=True)
-    chosen, *others = (read_label_file(path, encoding) for path in paths)
+    chosen, *others = (read_label_file(path, encoding, trained_classes) for path in paths)
     for other in others:
         if list(other.classes.values()) != list(chosen.classes.values()):
             raise RequestError(
@@ -53,25 +57,43 @@ def find_label_file(
     return chosen
 
 
-def read_label_file(path: Path, encoding: str | None = None) -> LabelFile:
-    text, warnings = _read_text(path, encoding)
+def read_label_file(
+    path: Path, encoding: str | None = None, trained_classes: Sequence[str] = ()
+) -> LabelFile:
+    """A trained model's classes tell the encoding, and whether it took the lines as they stand."""
+    text, warnings = _read_text(path, encoding, trained_classes)
     cleaned = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).splitlines()
     stripped = (_unquoted(_COMMENT.sub("", line)) for line in cleaned)
     if not (lines := {row: line for row, line in enumerate(stripped, 1) if line}):
         raise RequestError(f"{path.name} is empty.", _FORMAT_REMEDY)
     pattern = _numbering(lines.values())
     classes = _numbered(path, lines, pattern) if pattern else dict(enumerate(lines.values()))
-    # ImageNet has two cranes. Classes are matched by name, so each needs its own.
-    if repeated := {name for name, count in Counter(classes.values()).items() if count > 1}:
+    # Older runs took `0 daisy` and `# flowers` for names, and numbered their outputs by them.
+    if tuple(_distinct(verbatim := _verbatim(cleaned)).values()) == tuple(trained_classes):
+        classes = verbatim
+    if repeated := {classes[n] for n, name in _distinct(classes).items() if name != classes[n]}:
         names = ", ".join(sorted(repeated))
         warnings.append(f"{path.name} repeats names, which get their numbers added: {names}.")
-        classes = {n: f"{name} ({n})" if name in repeated else name for n, name in classes.items()}
-    return LabelFile(path.name, classes, warnings)
+    return LabelFile(path.name, _distinct(classes), warnings)
 
 
-def _read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+def _verbatim(lines: Sequence[str]) -> dict[int, str]:
+    """Every line is a name, apart from a number and a colon before it."""
+    filled = list(filter(None, map(str.strip, lines)))
+    numbered = [match for line in filled if (match := _WITH_COLON.fullmatch(line))]
+    return dict(sorted((int(x["number"]), x["name"]) for x in numbered) or enumerate(filled))
+
+
+def _distinct(classes: dict[int, str]) -> dict[int, str]:
+    """ImageNet has two cranes. Classes are matched by name, so each needs its own."""
+    counts = Counter(classes.values())
+    return {n: f"{name} ({n})" if counts[name] > 1 else name for n, name in classes.items()}
+
+
+def _read_text(path: Path, encoding: str | None, words: Sequence[str]) -> tuple[str, list[str]]:
     try:
-        text = decode_text(path.read_bytes(), encoding)
+        data = path.read_bytes()
+        text = decode_text(data, encoding, encodings_with(words, data))
     except OSError as error:
         cause = f"{path.name} cannot be read ({error.strerror})."
         raise RequestError(cause, "Make it a readable file.") from error

@@ -212,6 +212,22 @@ def test_a_trained_models_classes_are_matched_by_name(folder):
     assert "blue (label 2) is not one of" in refusal(folder, trained_on=("green", "red"))
 
 
+@pytest.mark.parametrize(
+    ("saved", "trained_on"),
+    [
+        (b"0 red\n1 green\n2 blue", ("0 red", "1 green", "2 blue")),
+        (b"# colours\nred\ngreen\nblue", ("# colours", "red", "green", "blue")),
+        (b'0:"red"\n1:green # grass\n2:blue', ('"red"', "green # grass", "blue")),
+        ("алый\nзелёный\nсиний".encode("cp1251"), ("àëûé", "çåë¸íûé", "ñèíèé")),
+        ("алый\nзелёный\nсиний".encode("cp1251"), ("алый", "зелёный", "синий")),
+    ],
+)
+def test_a_trained_model_keeps_its_own_reading_of_the_label_file(folder, saved, trained_on):
+    (folder / "label.txt").write_bytes(saved)
+    write_split(folder, "test", (0, 1, 2))
+    assert set(load(folder, trained_on=trained_on).validation.targets) == {0, 1, 2}
+
+
 @pytest.mark.parametrize("line", ["{name}", " {number} : {name} "])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize(
