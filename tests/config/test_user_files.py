@@ -60,7 +60,9 @@ def test_the_package_line_may_follow_markers_and_comments(tmp_path, start):
         (HEADER + BODY, "cp1252", r"mine.yaml is not in UTF-8, from line 11.\nSave it as UTF-8"),
         (HEADER + BODY, "utf-16", r"mine.yaml is not in UTF-8.*\nSave it as UTF-8"),
         ("seed: 1", "utf-16-le", r"mine.yaml is not in UTF-8.*\nSave it as UTF-8"),
-        ("train:\n\tsteps: 1", "utf-8", r'mine.yaml", line 2'),
+        ("train:\n\tsteps: 1", "utf-8", r'mine.yaml", line 2.*\n.*indents with spaces'),
+        ("train:\n\xa0\xa0steps: 1", "utf-8", r"Line 2 of .*mine.yaml has a no-break"),
+        ("train:\n  steps:\xa01", "utf-8", r"Line 2 of .*mine.yaml has a no-break"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named(experiment, text, encoding, message):
