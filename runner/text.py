@@ -49,7 +49,7 @@ def decode_text(data: bytes, encoding: str | None = None, choices: Sequence[str]
     )
 
     def rank(match: charset_normalizer.CharsetMatch) -> tuple[bool, float, int]:
-        is_sure = match.bom or (match.encoding == "utf_8" and not has_nuls)
+        is_sure = match.bom or (match.encoding == "utf_8" and not (has_nuls and data.isascii()))
         place = min(choices.index(name) for name in match.could_be_from_charset if name in choices)
         return not is_sure, round(match.chaos, 2), place
 

@@ -42,6 +42,11 @@ def test_a_few_words_are_not_taken_for_utf_16(encoding):
     assert decode_text("猫\n狗\n玫瑰".encode("gbk")).content == "猫\n狗\n玫瑰"
 
 
+def test_padding_with_nuls_leaves_utf_8_as_it_is():
+    text = "image,label\n1.jpg,great dane\0\n2.jpg,Möwe\n"
+    assert decode_text(text.encode()).content == text
+
+
 def test_a_word_that_is_absent_narrows_nothing():
     data = b"# comment line\n# another, one\n73,80,75,152\n93,88,93,185\n89,91,90,180\n"
     assert decode_text(data, choices=encodings_with(["4", "价"], data)).content == data.decode()
