@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..contract import Data, DataSource, LoadContext, Split
+from ..phrases import counted
 from .holdout import hold_out
 from .table_inputs import inputs_of, spec_of, unseen_warnings
 from .tables.header import list_names
@@ -61,7 +62,9 @@ class CsvFile(DataSource):
 def _describe_features(table: Table) -> list[str]:
     gaps = zip(table.columns, np.isnan(table.features).sum(axis=0), strict=True)
     lists = {
-        "Categories": [f"{x.name} ({len(x.levels):,} levels)" for x in table.columns if x.levels],
+        "Categories": [
+            f"{x.name} ({counted(len(x.levels), 'level')})" for x in table.columns if x.levels
+        ],
         "Dates": [x.name for x in table.columns if x.kind == "date"],
         "Missing values that get the training mean, and an indicator": [
             f"{count:,} in {column.name}" for column, count in gaps if count

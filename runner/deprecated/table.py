@@ -35,7 +35,6 @@ MODULES = {
     "config.slim_flags": "slim.flags",
     "config.slim_translation": "slim.translation",
     "config.uris": "uris",
-    "data.class_names": "data.images.class_names",
     "data.encoded_images": "data.images.prepare",
     "data.feeds": "engine.input.feeds",
     "data.label_file": "data.shards.label_file",

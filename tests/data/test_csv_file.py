@@ -128,3 +128,22 @@ def test_every_row_to_predict_for_is_kept(load, tmp_path):
 def test_a_feature_that_repeats_the_target_draws_a_warning(load):
     data = load("alive,sex,y\nno,m,0\nyes,m,1\nyes,f,1\nno,f,0\n", features=ALL, task="auto")
     assert [text.split()[:3] for text in data.warnings] == [["alive", "is", "the"]]
+
+
+def test_dates_to_predict_for_are_no_notes(load, tmp_path):
+    spec = load("day,x,y\n2024-01-01,1,3\n2024-01-02,2,5\n", features=ALL).spec
+    (path := tmp_path / "new.csv").write_text("day,x,y\n2025-01-01,,\nNA,,\n2025-01-03,,\nDraft,,")
+    table = read_table(path, target=None, features=None, missing="fill", trained_on=spec)
+    assert table.row_numbers.tolist() == [2, 3, 4]
+
+
+def test_a_key_is_told_from_a_measurement_by_its_values(load):
+    data = load(lines("rowid,acid,y", [(n, n / 8, n * n) for n in range(30)]), features=ALL)
+    assert data.spec.feature_names == ("acid",)
+
+
+def test_an_odd_target_is_named(load):
+    data = load("x,y\n1,Yes\n2,yes\n3,no\n", task="auto")
+    assert data.warnings == ["Classes that differ only in case stay apart: Yes, yes."]
+    with pytest.raises(RequestError, match="The target 'y' holds dates"):
+        load("x,y\n1,2024-01-01\n2,2024-01-02\n", task="auto")

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 
 from ...errors import RequestError, RequestErrors, suggest
 from ...phrases import counted, first_few
+from ..class_names import matching_class, spelling_warnings
 from .checking import check_images
-from .class_names import matching_class
 from .decoding import readable_name
 from .labels.search import LAYOUT_REMEDY, find_labels
 from .labels.sources import Labelling, Labels, from_folders, from_names, from_tables
@@ -88,7 +87,7 @@ def read_image_folder(
     if class_names is None:
         warnings += _empty_class_warnings(names, train, validation)
         names = _trainable_classes(path, train, validation)
-        warnings += _spelling_warnings(names)
+        warnings += spelling_warnings(names)
     if not validation:
         validation = train
         if validation_fraction > 0:
@@ -213,12 +212,6 @@ def _empty_class_warnings(
         ("Classes that are empty in validation go unscored", validated and trained - validated),
     ]
     return [f"{text}: {', '.join(sorted(names))}." for text, names in groups if names]
-
-
-def _spelling_warnings(class_names: Sequence[str]) -> list[str]:
-    counts = Counter(name.casefold() for name in class_names)
-    alike = sorted((x for x in class_names if counts[x.casefold()] > 1), key=str.casefold)
-    return [f"Classes that differ only in case stay apart: {first_few(alike, 6)}."] if alike else []
 
 
 def _short(root: Folder, file: str) -> str:

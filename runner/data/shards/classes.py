@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from ...errors import RequestError, RequestErrors, suggest
-from ..images.class_names import matching_class
+from ..class_names import matching_class
 from .index import ShardIndex
 from .label_file import LabelFile
 

@@ -36,6 +36,10 @@ def holds_dates(column: Column) -> bool:
     return any(2 * np.isfinite(_parse(days, each)).sum() > len(cells) for each in _FORMATS)
 
 
+def is_date(cell: str) -> bool:
+    return any(np.isfinite(_parse([_split(cell)[0]], each)[0]) for each in _FORMATS)
+
+
 def read_dates(column: Column, usual: str = "") -> tuple[NDArray[np.float64], str]:
     """Seconds since 1970, NaN where missing, and the format. `usual` settles a doubt."""
     labels, codes = column.labels

@@ -134,7 +134,15 @@ def _why_left_out(column: Column, takes_all: bool) -> str | None:
     # A stray word is an error that names its row. Many are codes, such as a ticket's.
     if column.unit is None or column.sample.count(None) > max(1, len(column.sample) / 10):
         return mixed
-    return "identifiers" if is_distinct and _IDENTIFIER_NAME.search(column.name) else None
+    return "identifiers" if is_distinct and _is_named_as_identifier(column) else None
+
+
+def _is_named_as_identifier(column: Column) -> bool:
+    """The name alone cannot tell `rowid` from `acid`, but whole numbers that never recur can."""
+    if _IDENTIFIER_NAME.search(column.name):
+        return True
+    is_key = column.name.casefold().endswith("id") and all(map(str.isdecimal, column.sample_cells))
+    return is_key and len(column.labels[0]) == len(column.cells) > FEW_VALUES
 
 
 def _why_no_dates(column: Column) -> str | None:

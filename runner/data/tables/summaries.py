@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .cells import is_missing, normalize_cell, parse_number
+from .dates import is_date
 from .sheet import Sheet, Texts, describe_rows
 
 _TOTALS = (
@@ -57,7 +58,7 @@ def drop_footer(sheet: Sheet, places: Container[int] | None = None) -> None:
     """Skips closing rows with a summary's label or a lone note, if that is in one of `places`."""
     for _ in range(min(_MAX_NOTE_ROWS, len(sheet.row_numbers) - 1)):
         row = sheet.row(-1)
-        is_note = len(row) > 1 and not "".join(row[1:]).strip() and not parse_number(row[0])
+        is_note = len(row) > 1 and not "".join(row[1:]).strip() and not _is_value(row[0])
         # A word that recurs in its column is a value, as in Good, Average, Poor.
         if not any(
             (is_note or _SUMMARY.fullmatch(normalize_cell(cell)))
@@ -69,6 +70,10 @@ def drop_footer(sheet: Sheet, places: Container[int] | None = None) -> None:
         kind = "a note" if is_note else "a summary of the rows above"
         sheet.warnings.append(f"Skipped row {sheet.row_numbers[-1]} as {kind}: {_quote(row)}.")
         sheet.keep(slice(-1))
+
+
+def _is_value(cell: str) -> bool:
+    return is_missing(cell) or parse_number(cell) is not None or is_date(cell)
 
 
 def find_totals(sheet: Sheet, text_columns: list[int], values: Values) -> Mask:

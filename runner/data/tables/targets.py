@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ...contract import ColumnSpec, DataSpec
 from ...errors import RequestError
+from ..class_names import spelling_warnings
 from .cells import is_missing
 from .columns import Column
 from .header import list_names
@@ -28,9 +29,9 @@ def target_spec(column: Column, task: str, trained_on: DataSpec | None) -> Colum
         return ColumnSpec(
             column.name, "category" if has_words else "number", trained_on.target_unit
         )
-    if kind_of(column) != "category":
+    if (kind := kind_of(column)) == "number":
         return ColumnSpec(column.name)
-    if reason := why_no_category(column):
+    if reason := "dates" if kind == "date" else why_no_category(column):
         raise RequestError(
             f"The target {column.name!r} holds {reason}.", "Choose a column of numbers or classes."
         )
@@ -80,4 +81,5 @@ def choose_classes(
         could_regress = not spec.levels and len(names) > 2
         hint = " To predict it as a number, set data.task=regression." if could_regress else ""
         sheet.notices.append(f"Classification: {spec.name} has {len(names)} classes.{hint}")
+        sheet.warnings += spelling_warnings(names)
     return codes.astype(np.float64), replace(spec, kind="category", levels=tuple(names))
