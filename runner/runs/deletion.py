@@ -26,7 +26,7 @@ _OWN = {
         *(SAVED_CODE, CONFIG, LOG, METRICS_FILE, "session.pbtxt", "timeline.json", f".*{PARTIAL}"),
         *("placement.csv", "placement.html", "fit.png", "per_class.csv"),
         *("confusion_matrix.csv", "confusion_matrix.png", "mistakes.csv", "mistakes.html"),
-        *("comparison.csv", "comparison.html", "comparison.json"),
+        *("comparison.csv", "comparison.html", "comparison.json", "tuning.json"),
         *("multirun.yaml", "optimization_results.yaml", ".submitit"),
         *("result.json", "result.json.damaged", "mlflow.json", ".mlflow.lock", Record.file_name),
     ),

@@ -7,9 +7,11 @@ import sqlite3
 import pytest
 from mlflow.exceptions import MlflowException
 
+from tfrig.reports.comparison.tuning import Tuning
 from tfrig.runs.checkpoints import list_checkpoints
+from tfrig.runs.deletion import own_files
 from tfrig.runs.folder import lock_run
-from tfrig.runs.records import Record
+from tfrig.runs.records import Record, Stored
 from tfrig.runs.trust import remember_store
 
 
@@ -25,6 +27,13 @@ def test_it_asks_first_and_refuses_a_live_run(tfrig, run):
     with lock_run(run.folder):
         assert "still running" in tfrig("delete", "latest", "--yes", expect=2).stderr
     assert run.result == before
+
+
+def test_every_stored_file_is_the_runs_own(tmp_path):
+    files = {tmp_path / each.file_name for each in (Tuning, *Stored.__subclasses__())}
+    for file in files:
+        file.touch()
+    assert set(own_files(tmp_path, Record(name="", store="", experiment=""))) == files
 
 
 def test_only_the_runs_own_files_go(tfrig, run, tmp_path):
