@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import keras_models, small_jobs, watching
+from . import keras_models, slim_script, small_jobs, watching
 from .commands import Measurement, tfrig
 from .inception import InceptionCases
 
@@ -37,10 +37,16 @@ def main() -> int:
         satellite = Path(data or "").resolve() / "satellite"
         inception = functools.cache(lambda: InceptionCases(folder, satellite, options.torch))
         for key in options.cases:
-            if key in LARGE and not data:
+            if key == "slim" and not options.slim:
+                print("\nSkipped slim: --slim names no folder with train_image_classifier.py.")
+                continue
+            if key not in SMALL and not data:
                 print(f"\nSkipped {key}: TFRIG_TEST_DATA names no folder that holds satellite/.")
                 continue
-            case = LARGE[key](inception()) if key in LARGE else SMALL[key](folder)
+            if key == "slim":
+                case = slim_script.against_slim(folder, satellite, options.slim)
+            else:
+                case = LARGE[key](inception()) if key in LARGE else SMALL[key](folder)
             rounds = case.run(options.repeats, _show_progress)
             print(*case.report(rounds), sep="\n", flush=True)
             failures += [f"{key}: {contender}" for contender in case.did_other_work(rounds)]
@@ -50,7 +56,7 @@ def main() -> int:
 
 
 def _parse() -> argparse.Namespace:
-    parser, cases = argparse.ArgumentParser("make bench"), [*SMALL, *LARGE]
+    parser, cases = argparse.ArgumentParser("make bench"), [*SMALL, *LARGE, "slim"]
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
@@ -58,6 +64,9 @@ def _parse() -> argparse.Namespace:
         metavar="PYTHON",
         default=sys.executable if importlib.util.find_spec("torch") else None,
         help="a Python that has torch, numpy and pillow",
+    )
+    parser.add_argument(
+        "--slim", metavar="FOLDER", type=Path, help="that of TF-Slim's train_image_classifier.py"
     )
     return parser.parse_args()
 
