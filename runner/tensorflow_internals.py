@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from unittest import mock
 
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import device_lib, timeline
 from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.client.session import BaseSession
@@ -144,6 +145,20 @@ def eager_config() -> Any:
     return context.context().config if context.context()._initialized else None
 
 
+def eager_memory_limits() -> dict[str, int]:
+    """In bytes, by each device's name. Empty if no eager code has run."""
+    if not context.context()._initialized:
+        return {}
+    devices = pywrap_tfe.TFE_ContextListDevices(context.context()._handle)
+    try:
+        return {
+            c_api.TF_DeviceListName(devices, n): c_api.TF_DeviceListMemoryBytes(devices, n)
+            for n in range(c_api.TF_DeviceListCount(devices))
+        }
+    finally:
+        pywrap_tfe.TF_DeleteDeviceList(devices)
+
+
 def eager_device() -> str:
     """What the enclosing `tf.device` blocks ask for, on this thread."""
     return context.context().device_name  # type: ignore[no-any-return]
@@ -272,6 +287,7 @@ def watch_functions(new_call: Callable[[Any, str], Call]) -> None:
         return outputs
 
     AtomicFunction.call_flat = watched
+    collector.share()
 
 
 def watch_eager_ops(callback: Callable[..., None]) -> None:
@@ -295,19 +311,50 @@ class _GraphCollector:
     """TensorFlow has one for the process, and first calls can overlap or nest."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock, self._users = threading.RLock(), 0
         self._unclaimed: list[Any] = []
+        self._for_the_script: Any = None  # a RunMetadata, while the script collects too
+        self._enable = context.Context.enable_graph_collection
+        self._disable = context.Context.disable_graph_collection
+        self._export = context.Context.export_run_metadata
+
+    def share(self) -> None:
+        """With `tf.summary.trace_on`. Whoever exports the graphs takes them from the other."""
+
+        def enable(_: Any) -> None:
+            with self._lock:
+                if self._for_the_script is None:
+                    self.__enter__()
+                    self._for_the_script = tf.compat.v1.RunMetadata()
+
+        def disable(_: Any) -> None:
+            with self._lock:
+                if self._for_the_script is not None:
+                    self._for_the_script = None
+                    self.__exit__()
+
+        def export(_: Any) -> Any:
+            with self._lock:
+                exported = tf.compat.v1.RunMetadata()
+                if self._for_the_script is not None:
+                    self._collect()
+                    exported, self._for_the_script = self._for_the_script, exported
+                return exported
+
+        context.Context.enable_graph_collection = context.Context.enable_run_metadata = enable
+        context.Context.disable_graph_collection = context.Context.disable_run_metadata = disable
+        context.Context.export_run_metadata = export
 
     def __enter__(self) -> None:
         with self._lock:
             self._users += 1
-            context.enable_graph_collection()
+            self._enable(context.context())
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                context.disable_graph_collection()
+                self._disable(context.context())
                 self._unclaimed.clear()
 
     def graphs_of(self, graph: Any) -> Any:
@@ -315,13 +362,19 @@ class _GraphCollector:
         names = {op.name for op in graph.get_operations() if op.type != "Placeholder"}
         trace = tf.compat.v1.RunMetadata()
         with self._lock:
-            self._unclaimed += context.export_run_metadata().function_graphs
+            self._collect()
             for each in self._unclaimed:
                 if names <= {node.name for node in each.pre_optimization_graph.node}:
                     trace.partition_graphs.extend(each.partition_graphs)
                     self._unclaimed.remove(each)
                     break
         return trace
+
+    def _collect(self) -> None:
+        collected = self._export(context.context())
+        self._unclaimed += collected.function_graphs
+        if self._for_the_script is not None:
+            self._for_the_script.MergeFrom(collected)
 
 
 def _nodes_on(device: str, graph: Any) -> Iterator[Any]:

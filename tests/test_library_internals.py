@@ -92,6 +92,8 @@ def test_tensorflow_lets_a_graph_use_eager_tensors():
         ("context.Context.soft_device_placement.fset", "self enable"),
         ("context.Context.log_device_placement.fset", "self enable"),
         ("context.Context._set_device", "self device_name device_spec"),
+        ("context.Context.enable_run_metadata", "self"),
+        ("context.Context.disable_run_metadata", "self"),
         ("device_lib.list_local_devices", "session_config"),
         ("execute.execute_with_callbacks", "op_name num_outputs inputs attrs ctx name"),
         ("op_callbacks.add_op_callback", "callback_fn"),
@@ -102,6 +104,11 @@ def test_tensorflow_has_what_is_replaced_to_watch_a_script(name, parameters):
     """A replacement lasts for the whole process, so tests/script tries those in jobs."""
     function = operator.attrgetter(name)(tensorflow_internals)
     assert " ".join(inspect.signature(function).parameters) == parameters
+
+
+def test_tensorflow_tells_the_memory_limits_of_eager_code():
+    limits = {tf.constant(1).device: 0} | tensorflow_internals.eager_memory_limits()
+    assert all(limits.values())
 
 
 def test_tensorflow_gives_the_partitions_of_a_function_and_the_graphs_that_it_calls():

@@ -1,6 +1,10 @@
 """Scripts on simulated GPUs, whose driver says which of them really worked."""
 
+import re
+
 import pytest
+
+from tests.harness import ROOT
 
 pytestmark = pytest.mark.gpu
 
@@ -33,8 +37,36 @@ def test_the_report_agrees_with_the_driver(tfrig, simulation, script):
     assert not run.result["device"]["fell_back"]
     assert "gpu:0" not in {row["requested"] for row in run.placement}  # its /gpu:0 is that GPU
     assert 0 < taken_mib(simulation, run) < 1024
+    metrics = run.result["metrics"]
+    assert metrics["session/gpu_memory_limit_mb"] > 8192
+    assert 0 < metrics["perf/peak_gpu_memory_mb"] <= taken_mib(simulation, run)
     if script in ("keras_fit.py", "gradient_tape.py"):
         assert run.result["device"]["actual"] == ["gpu:1"]
+
+
+def test_the_example_is_swept_over_devices_and_flags(tfrig, simulation):
+    example, loss = ROOT / "examples" / "script" / "train.py", r"script.metrics.loss=loss = (\S+)"
+    swept = ("device=cpu,gpu0", "script.flags.lr=0.1,0.01")
+    jobs = tfrig.train("-m", example, *swept, loss, "--", "--epochs", "1").jobs
+    assert [launched_on(simulation, job) for job in jobs] == [[], [], ["gpu:0"], ["gpu:0"]]
+    assert [claimed(job) for job in jobs] == [[], [], ["gpu:0"], ["gpu:0"]]
+    losses = [job.result["metrics"]["train/loss"] for job in jobs]
+    assert losses[0] < losses[1]
+    assert losses[2:] == pytest.approx(losses[:2], rel=0.01)
+
+
+def test_a_gpus_utilisation_is_recorded_while_a_script_runs(tfrig, simulation):
+    source = """
+        import pathlib, time, tensorflow as tf
+        while not any("gpu_1_util" in x.read_text() for x in pathlib.Path().rglob("metrics.jsonl")):
+            tf.sqrt(tf.random.uniform([2]))
+            time.sleep(0.2)
+    """
+    run = tfrig.train(tfrig.write("waiting.py", source), "device=gpu1")
+    recorded = tfrig.client.get_run(run.run_id).data.metrics
+    assert [key for key in recorded if re.fullmatch(r"system/gpu_\d_utilization_\w+", key)] == [
+        "system/gpu_1_utilization_percentage"
+    ]
 
 
 def test_a_strategy_uses_both_gpus(tfrig, simulation):
@@ -71,6 +103,22 @@ def test_the_users_keys_are_in_force_before_the_script_lists_its_devices(tfrig, 
     assert taken_mib(simulation, tfrig.latest) == pytest.approx(16384 / 2, rel=0.02)
 
 
+@pytest.mark.parametrize("run_it", ["f()", "tf.Session().run(f())"])
+def test_a_fraction_is_a_cap_in_whole_pages_and_is_recorded(tfrig, simulation, run_it):
+    source = f"""
+        import tensorflow as tf
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
+        f = lambda: tf.sqrt(tf.random.uniform([2]))
+        {run_it}
+    """
+    fraction = "session.per_process_gpu_memory_fraction=0.005"  # 81.92 MiB
+    tfrig(tfrig.write("capped.py", source), "device=gpu1", fraction)
+    assert 0 < taken_mib(simulation, tfrig.latest) <= 80
+    assert tfrig.latest.result["metrics"]["session/gpu_memory_limit_mb"] == 80
+    assert "# Memory limit on gpu:1: 80 MiB" in tfrig.latest.text("session.pbtxt")
+
+
 def test_the_parts_of_a_split_gpu_are_that_gpu(tfrig, simulation):
     source = """
         import tensorflow as tf
@@ -83,3 +131,4 @@ def test_the_parts_of_a_split_gpu_are_that_gpu(tfrig, simulation):
     run = tfrig.train(tfrig.write("split.py", source), "device=gpu0")
     assert claimed(run) == launched_on(simulation, run) == ["gpu:0"]
     assert run.result["metrics"]["placement/ops_moved"] == 0
+    assert run.result["metrics"]["session/gpu_memory_limit_mb"] == 128

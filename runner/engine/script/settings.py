@@ -1,21 +1,26 @@
 """Brings the `session` section to all that a script opens, and records what was in force."""
 
 import copy
+import importlib
 import inspect
 import os
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from ... import tensorflow_internals
-from ...devices.names import HOST
+from ...devices.names import HOST, Device
 from ...jobs.messages import JobRequest
 from ..session import options
+from ..session.memory_cap import with_memory_cap
 from .channel import Channel
 from .devices import ScriptDevices
+from .tf1.names import KERAS_2
 from .user_code import callers, users_line
 from .wrapping import around
 
@@ -32,7 +37,9 @@ class Settings:
         self._session = request.config.session
         self._ours = options.config_proto(request)
         self._opened: dict[str, str] = {}  # each distinct ConfigProto, and the first line to use it
-        self._memory_limits: dict[Any, int] = {}
+        self._kerases: dict[str, ModuleType] = {}
+        self._policy: str | None = None  # Keras's, if the user has chosen the precision
+        self._sessions_memory_limits: dict[str, int] = {}
 
     def apply(self, cluster_dumps: Path) -> None:
         session = self._session
@@ -52,20 +59,58 @@ class Settings:
         if "tf32" in self._keys:
             tf.config.experimental.enable_tensor_float_32_execution(session.tf32)
             _ignore(tf.config.experimental, "enable_tensor_float_32_execution")
-        self._apply_to_keras()
+        self._choose_precision()
+
+    def apply_to_keras(self, library: ModuleType) -> None:
+        """Keras 3, or tf_keras."""
+        self._kerases = self._kerases | {"Keras" if library is keras else "tf-keras": library}
+        if self._policy:
+            library.mixed_precision.set_global_policy(self._policy)
+            as_tf_keras = tf.keras if library is keras else importlib.import_module(KERAS_2)
+            for each in (library, as_tf_keras):
+                _ignore(each.mixed_precision, "set_global_policy")
+        if self._session.jit != "auto":
+            jit = {"jit_compile": self._session.jit}
+            around(library.Model, "compile", lambda f, /, *a, **k: f(*a, **k | jit))
 
     def describe(self) -> str:
         """Each ConfigProto as text, under a comment that says what used it."""
         used = {f"The Session of {line or 'a library'}": x for x, line in self._opened.items()}
         if (eager := tensorflow_internals.eager_config()) is not None:
             used["Eager code and tf.function"] = str(eager)
+        limits = self._gpu_memory_limits()
         notes = [
             f"Set by the user: {', '.join(sorted(self._keys)) or 'nothing'}",
-            f"Keras dtype policy: {keras.config.dtype_policy().name}",
-            *(f"Memory limit on {gpu}: {n >> 20} MiB" for gpu, n in self._memory_limits.items()),
+            *(
+                f"{name} dtype policy: {library.mixed_precision.global_policy().name}"
+                for name, library in self._kerases.items()
+            ),
+            *(f"Memory limit on {gpu}: {size >> 20} MiB" for gpu, size in limits.items()),
+            *([f"TF32: {str(self._uses_tf32()).lower()}"] if limits else []),
         ]
         lines = [*(f"# {note}\n" for note in notes), *(f"# {k}\n{x}" for k, x in used.items())]
         return "".join(lines)
+
+    def metrics(self) -> dict[str, float]:
+        if not (limits := self._gpu_memory_limits()):
+            return {}
+        return {
+            "session/gpu_memory_limit_mb": min(limits.values()) / 2**20,
+            "session/tf32": float(self._uses_tf32()),
+        }
+
+    def _gpu_memory_limits(self) -> dict[Device, int]:
+        """In bytes, as TensorFlow's allocators have them. A split GPU has the sum of its parts'."""
+        by_name = self._sessions_memory_limits or tensorflow_internals.eager_memory_limits()
+        limits: Counter[Device] = Counter()
+        for name, size in by_name.items():
+            if "/device:GPU:" in name:
+                limits[self._devices.layout.from_tensorflow_name(name)] += size
+        return limits
+
+    def _uses_tf32(self) -> bool:
+        is_allowed = bool(tf.config.experimental.tensor_float_32_execution_enabled())
+        return is_allowed and options.any_has_tf32(self._request, self._devices.gpus)
 
     def _configured(self, scripts_own: Any) -> Any:
         proto, ours, keys = copy.deepcopy(scripts_own), self._ours, self._keys
@@ -85,6 +130,8 @@ class Settings:
                 value = getattr(ours.graph_options.optimizer_options, key)
                 setattr(proto.graph_options.optimizer_options, key, value)
         self._devices.show_in(proto)
+        if "per_process_gpu_memory_fraction" in keys:
+            return with_memory_cap(proto, self._request.layout)
         return proto
 
     def _configure_memory(self, gpu_options: Any) -> None:
@@ -106,22 +153,19 @@ class Settings:
 
     def _note_session(self, session: Any, proto: Any) -> None:
         self._opened.setdefault(str(proto), users_line(callers()))
-        if self._devices.gpus and not self._memory_limits and not self._devices.layout.wholes:
-            self._memory_limits = options.gpu_memory_limits(self._request, session)
+        if self._devices.gpus and not (self._sessions_memory_limits or session.sess_str):
+            limits = {each.name: each.memory_limit_bytes for each in session.list_devices()}
+            self._sessions_memory_limits = limits
 
-    def _apply_to_keras(self) -> None:
-        layout, jit = self._devices.layout, self._session.jit
+    def _choose_precision(self) -> None:
+        layout = self._devices.layout
         working_on = layout.main if layout.main not in self._devices.missing else HOST
         policy = "float32"
         if "precision" in self._keys:
-            policy = options.choose_precision(self._request, working_on)
+            policy = self._policy = options.choose_precision(self._request, working_on)
             _ignore(keras.config, "set_dtype_policy")
-            for module in (keras.mixed_precision, tf.keras.mixed_precision):
-                _ignore(module, "set_global_policy")
         for text in options.settings_without_effect(self._request, working_on, policy):
             self._channel.say(text)
-        if jit != "auto":
-            around(keras.Model, "compile", lambda f, /, *a, **k: f(*a, **k | {"jit_compile": jit}))
 
 
 def _ignore(module: object, function: str) -> None:

@@ -95,8 +95,12 @@ def settings_without_effect(request: JobRequest, working_on: Device, policy: str
 
 def uses_tf32(request: JobRequest, gpus: Iterable[Device]) -> bool:
     """Whether float32 products on any of them may keep only ten bits of each factor."""
+    return request.config.session.tf32 and any_has_tf32(request, gpus)
+
+
+def any_has_tf32(request: JobRequest, gpus: Iterable[Device]) -> bool:
     capabilities = [_capability(request, gpu) or _FIRST_WITH_BFLOAT16 for gpu in gpus]
-    return request.config.session.tf32 and any(x >= _FIRST_WITH_BFLOAT16 for x in capabilities)
+    return any(x >= _FIRST_WITH_BFLOAT16 for x in capabilities)
 
 
 def gpu_memory_limits(request: JobRequest, session: Any) -> dict[Device, int]:

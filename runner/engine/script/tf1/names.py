@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +15,7 @@ from ....tensorflow_internals import import_compat_once, restore_moved_names
 from ..wrapping import around
 from .aliases import Alias, redirect_imports
 
-_KERAS_1, _KERAS_2 = "tf_keras.api._v1.keras", "tf_keras.api._v2.keras"
+_KERAS_1, KERAS_2 = "tf_keras.api._v1.keras", "tf_keras.api._v2.keras"
 _CELLS = f"{_KERAS_1}.__internal__.legacy.rnn_cell"
 
 
@@ -30,7 +31,8 @@ def mend_compat_v1() -> None:
 
 def use_tensorflow_1() -> None:
     v1 = tf.compat.v1
-    v1.disable_v2_behavior()
+    with mock.patch.object(tf.get_logger(), "disabled", True):  # that it is deprecated
+        v1.disable_v2_behavior()
     v1.keras = Alias("tensorflow.keras", _KERAS_1)
     v1.contrib = _contrib()
     v1.python, v1.core = (sys.modules[f"tensorflow.{name}"] for name in ("python", "core"))
@@ -39,11 +41,17 @@ def use_tensorflow_1() -> None:
     redirect_imports({"tensorflow": v1, "keras": v1.keras})
 
 
+def use_keras_2() -> None:
+    """Both as `tf.keras` and as `keras`, which were one library then."""
+    use_legacy_keras()
+    redirect_imports({"keras": tf.keras})
+
+
 def use_legacy_keras() -> None:
     """What TF_USE_LEGACY_KERAS=1 does, if it is set before TensorFlow is imported."""
-    tf.keras = Alias("tensorflow.keras", _KERAS_2)
+    tf.keras = Alias("tensorflow.keras", KERAS_2)
     for name in ("losses", "metrics", "optimizers", "initializers"):
-        setattr(tf, name, Alias(f"tensorflow.{name}", f"{_KERAS_2}.{name}"))
+        setattr(tf, name, Alias(f"tensorflow.{name}", f"{KERAS_2}.{name}"))
     tf.compat.v1.keras = Alias("tensorflow.keras", _KERAS_1)
     tf.python, tf.core = (sys.modules[f"tensorflow.{name}"] for name in ("python", "core"))
     redirect_imports({"tensorflow": tf})
