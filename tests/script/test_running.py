@@ -59,8 +59,8 @@ def test_a_failure_shows_the_scripts_own_traceback(tfrig):
     assert said.startswith(f'Traceback (most recent call last):\n  File "{tfrig.folder / script}"')
     assert said.count("File ") == 2
     assert tfrig.latest.result["error"] == "bad.py:2 raised ZeroDivisionError: division by zero"
-    for command in (["resume"], ["evaluate"], ["export", "--to=model"]):
-        assert "script" in tfrig(*command, "latest", expect=2).stderr
+    for command in (["resume"], ["evaluate"], ["predict", script], ["export", "--to=model"]):
+        assert "script" in tfrig(command[0], "latest", *command[1:], expect=2).stderr
 
 
 @pytest.mark.slow
@@ -136,6 +136,23 @@ def test_a_missing_gpu_is_a_fallback_and_the_gate_stops_a_running_script(tfrig):
     assert (use["requested"], use["actual"], use["fell_back"]) == (["gpu:97"], ["cpu:0"], True)
     endless = tfrig.train(script, "device=cpu", "device.min_share=0.9", "--", "on", expect=1)
     assert "under device.min_share" in endless.result["error"]
+
+
+@pytest.mark.slow
+def test_a_scripts_own_trace_of_its_functions_has_them_all(tfrig):
+    source = """
+        import tensorflow as tf
+        tf.summary.trace_on(graph=True)
+        for op in (tf.math.erf, tf.math.lgamma):
+            tf.function(lambda x: op(x))(tf.random.uniform([2]))
+        with tf.summary.create_file_writer("logs").as_default():
+            tf.summary.trace_export("functions", step=0)
+        tf.function(lambda x: tf.math.digamma(x))(tf.random.uniform([2]))
+    """
+    run = tfrig.train(tfrig.write("tracing.py", source), "device=cpu")
+    assert {"Erf", "Lgamma", "Digamma"} <= {row["type"] for row in run.placement}
+    (events,) = (tfrig.folder / "logs").iterdir()
+    assert all(op in events.read_bytes() for op in (b"Erf", b"Lgamma"))
 
 
 @pytest.mark.slow

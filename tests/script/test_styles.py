@@ -62,6 +62,7 @@ def test_the_run_says_what_it_did_to_the_script(session):
     assert "Taking the script for TensorFlow 1 (session_with_pins.py:9 uses tf.app" in said
     assert "session_with_pins.py:8 sets CUDA_VISIBLE_DEVICES=0,1, which is ignored" in said
     assert "colocation_graph.cc" not in said
+    assert "disable_resource_variables" not in said
 
 
 def test_printed_numbers_and_summaries_are_metrics(session):
@@ -81,11 +82,28 @@ def test_printed_numbers_and_summaries_are_metrics(session):
     assert "step 20: loss" in run.text("run.log")
 
 
+def test_the_script_its_arguments_and_its_costs_are_recorded(session):
+    run = session.latest
+    assert (
+        run.text("saved_code/session_with_pins.py")
+        == (session.folder / "session_with_pins.py").read_text()
+    )
+    recorded = session.client.get_run(run.run_id).data
+    assert "--steps" in recorded.params["script.args"]
+    assert recorded.metrics["perf/wall_seconds"] > recorded.metrics["perf/train_seconds"] > 0
+    assert recorded.metrics["perf/peak_memory_mb"] > 100
+    assert (recorded.tags["device.requested"], recorded.tags["device.fell_back"]) == (
+        "cpu:1",
+        "false",
+    )
+
+
 @pytest.fixture(scope="module")
 def tape(make_workplace):
     workplace = make_workplace()
     pattern = r"script.metrics.native=printed: (\S+)"
-    workplace.finished = workplace("gradient_tape.py", "device=cpu1", pattern)
+    threads = "session.inter_op_parallelism_threads=3"
+    workplace.finished = workplace("gradient_tape.py", "device=cpu1", pattern, threads)
     return workplace
 
 
@@ -97,6 +115,12 @@ def test_eager_ops_and_functions_are_seen_on_any_thread(tape):
     assert rows["pinned/Rsqrt"]["source"] == line_of(tape, "gradient_tape.py", "l2_normalize")
     assert tape.latest.result["device"]["actual"] == ["cpu:1"]
     assert "deprecated" not in tape.finished.stderr
+
+
+def test_the_users_keys_reach_eager_code(tape):
+    _, eager = tape.latest.text("session.pbtxt").split("# Eager code and tf.function\n")
+    assert "inter_op_parallelism_threads: 3" in eager
+    assert "allow_soft_placement: true" in eager
 
 
 def test_each_way_to_record_a_number_gives_the_same_curve(tape):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tfrig.engine.script.tf1.detection import sign_of_tensorflow_1
+from tfrig.engine.script.tf1.detection import sign_of_keras_2, sign_of_tensorflow_1
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,9 @@ from tfrig.engine.script.tf1.detection import sign_of_tensorflow_1
         ("import tensorflow.compat.v1 as tf\ntf.Session()", None),
         ("import tensorflow as tf\ntf.compat.v1.Session()", None),
         ("import tensorflow as tf\nif old: tf.set_random_seed(0)\ntf.random.set_seed(0)", None),
+        ("import tensorflow as tf\ntf.GradientTape() if eager else tf.Session()", None),
+        ("import tensorflow as tf\ntf.enable_eager_execution(); tf.GradientTape()", "execution"),
+        ("from tensorflow import train\ntrain.Saver()", ":2 uses tf.train.Saver"),
         ("print 'Python 2'", None),
     ],
 )
@@ -28,12 +31,50 @@ def test_the_names_that_a_script_uses_tell_its_generation(tmp_path, source, sign
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "sign"),
+    [
+        ("import tensorflow as tf\ntf.keras.optimizers.SGD(lr=1)", ":2 gives an optimizer lr="),
+        ("from keras.optimizers import Adam as A\nA(lr=1)", ":2 gives an optimizer lr="),
+        ("from keras.preprocessing.text import Tokenizer", "keras.preprocessing.text.Tokenizer"),
+        ("from tensorflow import keras\nkeras.optimizers.schedules.X(1).y(lr=1)", None),
+        ("import keras\nkeras.optimizers.SGD(learning_rate=1); f(lr=1)", None),
+        ("import keras\nkeras.optimizers.SGD(lr=1); keras.ops.sum", None),
+    ],
+)
+def test_what_keras_3_refuses_tells_of_keras_2(tmp_path, source, sign):
+    (tmp_path / "train.py").write_text(source)
+    found = sign_of_keras_2(tmp_path / "train.py")
+    assert found.endswith(sign) if sign else found is None
+
+
+@pytest.mark.slow
+def test_a_script_for_keras_2_gets_it_with_the_users_settings(tfrig):
+    source = """
+        import tensorflow as tf
+        from keras import layers, optimizers
+        tf.keras.mixed_precision.set_global_policy("float64")
+        model = tf.keras.Sequential([layers.Dense(1, input_dim=1)])
+        model.compile(optimizers.SGD(lr=0.125), "mse", jit_compile=True)
+        model.fit([1, 2], [1, 2], batch_size=1, verbose=0)
+        print(float(model.optimizer.learning_rate), model.compute_dtype, model.jit_compile)
+    """
+    settings = ("device=cpu", "session.precision=float32", "session.jit=false")
+    finished = tfrig(tfrig.write("old.py", source), *settings)
+    assert "Taking the script for Keras 2 (old.py:5 gives an optimizer lr=" in finished.output
+    assert "0.125 float32 False" in finished.stdout
+    assert tfrig.latest.result["steps"] == 2
+
+
+@pytest.mark.slow
 def test_what_is_gone_gets_its_name_its_line_and_its_replacement(tfrig):
     cases = {
         "tf.estimator.Estimator": ("tf.estimator, which is gone", "Model.fit"),
         "from tensorflow.examples.tutorials.mnist import input_data": ("tf.examples", "load_data"),
         "tf.contrib.seq2seq.sequence_loss": ("tf.contrib.seq2seq", "Keras's"),
         "from tensorflow.contrib import ffmpeg": ("tf.contrib.ffmpeg", "only slim, layers"),
+        "from keras.utils import np_utils": ("Keras's np_utils", "to_categorical"),
+        "tf.keras.Sequential().predict_classes": ("Keras's predict_classes", "argmax"),
         "print 'hello'": ("Python 2's syntax", "2to3"),
         "xrange(3)": ("Python 2's xrange", "range replaces"),
         "tf.random.set_seed(0); tf.Session()": ("tf.Session, which is TensorFlow 1's", "api=v1"),

@@ -36,7 +36,7 @@ from .recording.summaries import Summaries
 from .reporter import Reporter
 from .settings import Settings
 from .tf1 import names
-from .tf1.detection import sign_of_tensorflow_1
+from .tf1.detection import sign_of_keras_2, sign_of_tensorflow_1
 from .tf1.formatting import LenientLoader, format_leniently
 from .watching.calls import CallWatcher
 from .watching.children import end_children, watch_children
@@ -105,11 +105,17 @@ class ScriptRun:
             names.use_tensorflow_1()
             format_leniently()
             if self._request.config.session.precision == "mixed":
-                self._channel.say("session.precision reaches only the layers of Keras 3.")
+                self._channel.say("session.precision has no effect on a TensorFlow 1 script.")
+        elif api == "auto" and (sign := sign_of_keras_2(self._script.file)):
+            reason = f"{sign}; script.api=v2 overrules that"
+            self._channel.say(f"Taking the script for Keras 2 ({reason}).")
+            names.use_keras_2()
 
     def _configure(self) -> None:
         self._settings.apply(self._cluster_dumps)
         self._devices.direct_graphs()
+        if not self._is_v1:
+            _on_each_keras(self._settings.apply_to_keras)
         legacy_keras = (lambda: None) if self._is_v1 else names.use_legacy_keras
         guard_environment(self._request.layout.environment, self._channel, legacy_keras)
 
@@ -203,6 +209,7 @@ class ScriptRun:
                 gpus = [each.name for each in tf.config.list_logical_devices("GPU")]
                 peaks = [tf.config.experimental.get_memory_info(name)["peak"] for name in gpus]
                 metrics["perf/peak_gpu_memory_mb"] = max(peaks) / 2**20
+        metrics |= self._settings.metrics()
         return metrics | self._steps.clock.metrics() | self._reporter.metrics()
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import site
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -47,5 +48,5 @@ def users_line(lines: Iterable[Line]) -> str:
 
 @functools.cache
 def _shown(filename: str) -> str:
-    path = Path(filename)
+    path = Path(os.path.normpath(filename))
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -56,6 +56,12 @@ _PYTHON_2_NAMES = {
     "iterkeys": "keys",
     "has_key": "`in`",
 }
+# What even tf-keras has dropped, by a part of the name.
+_KERAS_NAMES = {
+    "np_utils": "keras.utils.to_categorical and keras.utils.normalize replace it.",
+    "predict_classes": "model.predict(x).argmax(-1) replaces it; for one output, compare with 0.5.",
+    "predict_proba": "model.predict replaces it.",
+}
 _PYTHON_2_SYNTAX = re.compile("Missing parentheses in call|must be parenthesized|leading zeros")
 
 
@@ -68,6 +74,8 @@ def explain_absence(error: BaseException, *, is_v1: bool) -> tuple[str, str] | N
         return f"Python 2's {name}", f"In Python 3, {_PYTHON_2_NAMES[name]} replaces it."
     if isinstance(error, ModuleNotFoundError) and name in ("tf_keras", "tf_slim"):
         return f"a part of TensorFlow 1 that is now in {name}", 'Install it: pip install ".[tf1]"'
+    if dropped := _keras_name(error, name):
+        return f"Keras's {dropped}, which is gone", _KERAS_NAMES[dropped]
     if (missing := _tensorflow_name(error, name)) is None:
         return None
     for start, replacement in _REPLACEMENTS.items():
@@ -77,6 +85,13 @@ def explain_absence(error: BaseException, *, is_v1: bool) -> tuple[str, str] | N
         if not is_v1 and (missing == "contrib" or hasattr(tf.compat.v1, missing)):
             return f"tf.{missing}, which is TensorFlow 1's", "Add script.api=v1."
     return None
+
+
+def _keras_name(error: BaseException, name: str) -> str | None:
+    if isinstance(error, AttributeError):
+        return name if name in ("predict_classes", "predict_proba") else None
+    is_kerass = isinstance(error, ImportError) and "keras" in name.split(".")
+    return next((x for x in _KERAS_NAMES if is_kerass and x in re.split(r"\W", str(error))), None)
 
 
 def _tensorflow_name(error: BaseException, name: str) -> str | None:
