@@ -29,7 +29,7 @@ LIKE_PYTHON = """
 WAITING = """
     import signal, subprocess, time
     child = subprocess.Popen(["sh", "-c", "trap '' INT TERM; exec sleep 600"])
-    signal.signal(signal.SIGTERM, lambda *_: exit(print("saved on SIGTERM")))
+    signal.signal(signal.SIGTERM, lambda *_: exit(time.sleep(0.5) or print("saved on SIGTERM")))
     try:
         print("hello,", input(), child.pid, "waiting")
         time.sleep(600)

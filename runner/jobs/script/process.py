@@ -64,14 +64,16 @@ class ScriptProcess(JobProcess):
         self._chatter = ChatterFilter()
         self._printed = PrintedMetrics(job.config.script.metrics, MetricsLog(job.folder))
         self._waiting: deque[Message] = deque()
-        self._has_ended = False
+        self._has_ended = self._sentinel_has_fired = False
 
     def receive(self, timeout_seconds: float | None = None) -> Any:
         if not (self._waiting or self._has_ended):
             # A child that the script has forked keeps every pipe open, but not the sentinel.
-            ready = wait([*self._decoders, self._messages, self._process.sentinel], timeout_seconds)
+            sentinel = [] if self._sentinel_has_fired else [self._process.sentinel]
+            ready = wait([*self._decoders, self._messages, *sentinel], timeout_seconds)
+            self._sentinel_has_fired |= any(each in ready for each in sentinel)
             self._read_output()
-            if self._messages in ready or self._process.sentinel in ready:
+            if self._messages in ready or (self._sentinel_has_fired and not self._is_running()):
                 self._read_message()
         if self._waiting:
             return self._waiting.popleft()
@@ -99,6 +101,13 @@ class ScriptProcess(JobProcess):
         for pipe in self._decoders:
             pipe.close()
         return super().wait()
+
+    def _is_running(self) -> bool:
+        """The sentinel also fires when a signal to the launcher's group ends the fork server."""
+        try:
+            return bool(psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE)
+        except psutil.Error:
+            return False
 
     def _read_message(self) -> None:
         try:
