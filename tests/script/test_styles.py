@@ -144,7 +144,7 @@ def test_a_device_sweep_of_keras_ends_in_a_verdict(tfrig):
             assert (steps, str(list(losses))) == ((4, 8, 12), printed)
         assert f"tested {job.result['metrics']['test/loss']}" in finished.stdout
     assert "steps/s" in finished.stdout
-    assert "The losses agree across devices, exactly." in finished.stdout
+    assert "The losses agree across devices, exactly: #0 and #1." in finished.stdout
 
 
 @pytest.mark.slow
