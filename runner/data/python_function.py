@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from ..config.functions import call_source
 from ..contract import Data, DataSource, LoadContext
@@ -48,7 +48,7 @@ class PythonFunction(DataSource):
         return None if given is None else surveyed(as_split(given, origin), origin)
 
 
-def _has_inputs(value: object) -> bool:
+def _has_inputs(value: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, tuple | list) and bool(value)
 
 
