@@ -50,6 +50,7 @@ class SpeedSweeper(Sweeper):
         )
         self._candidates = Candidates(config, request.overrides, collect_facts())
         self.varied_keys = frozenset(self._candidates.open_keys)
+        self._composer = request.composer
         self._arguments: list[str] = []
         self._jobs = 0
 
@@ -70,7 +71,8 @@ class SpeedSweeper(Sweeper):
 
     def _measure(self, setting: Setting, steps: int) -> Trial:
         assert self.launcher is not None
-        own = [*setting, *trial_overrides(self._candidates.config, steps)]
+        own = self._composer.read_overrides(setting)  # which makes an option of gpu0+gpu1
+        own += trial_overrides(self._candidates.config, steps)
         replaced = {split_override(each)[1] for each in own}
         kept = [each for each in self._arguments if split_override(each)[1] not in replaced]
         (returned,) = self.launcher.launch([[*kept, *own]], self._jobs)

@@ -68,7 +68,7 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
         prepare_submission(composed, jobs)
     else:
         warm_up()
-    folder = _create_sweep(request, jobs[0], varied_keys)
+    folder = _create_sweep(request, jobs[0], frozenset({"speed"}) if tuner else varied_keys)
     configure_log(composed.hydra.hydra_logging, composed.hydra.verbose)
     register_pool_launcher()
     callbacks = Callbacks(composed)

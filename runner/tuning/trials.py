@@ -1,6 +1,7 @@
 """One timed job of the search, and what can be told from one or two of them."""
 
 import math
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -15,7 +16,9 @@ DEFAULTS: Setting = ()
 
 # The first step is not timed, and a spread needs a few more.
 FEWEST_STEPS = 4
-_LOSS_TOLERANCE = 0.05
+# XLA draws other dropout masks, so a few steps may differ by more, but then not all one way.
+_LOSS_TOLERANCE, _TOLERANCE_OF_CHANCE = 0.05, 0.15
+_STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +95,9 @@ def disagreement(trial: Trial, reference: Trial) -> str | None:
     """
     own, other = (list(_weighted_losses(each)) for each in (trial, reference))
     scale = max(sum(map(abs, own)), sum(map(abs, other)))  # a loss may change its sign
-    if abs(sum(own) - sum(other)) <= _LOSS_TOLERANCE * scale:
+    gaps = [a - b for a, b in zip(own, other, strict=True)]
+    chance = _STANDARD_ERRORS * statistics.stdev(gaps) * len(gaps) ** 0.5 if gaps[1:] else 0
+    if abs(sum(gaps)) <= max(_LOSS_TOLERANCE * scale, min(chance, _TOLERANCE_OF_CHANCE * scale)):
         return None
     return (
         f"its loss disagrees. Over {trial.steps:,} steps the mean train/loss is "

@@ -15,7 +15,7 @@ from tfrig.runs.records import DeviceUse
 from tfrig.tuning.advice import conclude
 from tfrig.tuning.candidates import Candidates, trial_overrides
 from tfrig.tuning.search import Search
-from tfrig.tuning.trials import Trial
+from tfrig.tuning.trials import Trial, disagreement
 
 JIT, MIXED, CPU = "session.jit=true", "session.precision=mixed", "device=cpu"
 INTRA, INTER = "session.intra_op_parallelism_threads=4", "session.inter_op_parallelism_threads=1"
@@ -70,7 +70,7 @@ class World:
                 "perf/peak_memory_mb": 1024,
             },
             examples_a_step=size,
-            curves={"train/loss": [(1, 2 * loss), (steps, loss)]},
+            curves={"train/loss": [(steps * n // 4, loss) for n in (1, 2, 3, 4)]},
         )
         self.trials.append(Trial(setting, steps, run, self.compiled, self.examples))
         return self.trials[-1]
@@ -140,6 +140,24 @@ def test_a_setting_whose_loss_disagrees_is_rejected(error, advised):
     assert advised in world.advised[0]
     assert (MIXED in world.advised[0]) == (advised == MIXED)
     assert (f"{MIXED}: its loss disagrees" in world.said("rejected")) == (advised == JIT)
+
+
+@pytest.mark.parametrize(
+    ("reference", "losses", "agree"),
+    [
+        ([4, 3, 2, 1], [4, 3, 2, 1.3], True),
+        ([4, 3, 2, 1], [4.7, 2.8, 2.5, 0.9], True),  # 9% higher, but by chance
+        ([4, 3, 2, 1], [4.3, 3.2, 2.2, 1.2], False),  # as much, in every step
+        ([4, 3, 2, 1], [4, 3, 2, 9], False),
+        ([2, 1, -1, -2], [2, 1, -1, -1.9], True),
+    ],
+)
+def test_losses_are_compared_over_all_steps(reference, losses, agree):
+    def trial(values):
+        curves = {"train/loss": list(enumerate(values, 1))}
+        return Trial((), 4, ComparedRun(0, Path("run"), {}, curves=curves))
+
+    assert (disagreement(trial(losses), trial(reference)) is None) == agree
 
 
 def test_what_lost_to_a_setting_comes_back_when_that_is_rejected():
