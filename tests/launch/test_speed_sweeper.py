@@ -88,7 +88,7 @@ def test_a_run_that_cannot_train_is_not_tuned(tfrig):
     finished = tfrig(*TUNE, "device=cpu", "optimizer.learning_rate=1e200", expect=1)
     assert "nothing to measure a gain against" in finished.stderr
     assert len(tfrig.latest.jobs) == 1
-    assert tfrig.latest.result["status"] == "failed"
+    assert Record.read(tfrig.latest.folder).status == "failed"
 
 
 @pytest.mark.parametrize(

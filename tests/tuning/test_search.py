@@ -301,4 +301,4 @@ def test_a_fine_tuning_is_timed_where_its_time_goes(tmp_path):
     config = config_of(*typed[:2], *trial_overrides(config_of(*typed), 7))
     train = config.train
     assert (train.steps, train.unfreeze_epochs, train.trainable) == (7, 0, ["all"])
-    assert not (train.cache_features or config.tracking.log_model)
+    assert (train.cache_features, config.tracking.log_model) == (False, False)
