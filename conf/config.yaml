@@ -10,6 +10,7 @@ defaults:
   - optional pairing: ${model}_${data}  # settings that suit one model on one kind of data
   - optional pairing@optimizer: ${model}_${optimizer}  # and with one optimizer
   - experiment: null
+  - optional pairing@_global_: ${model}_${experiment}  # and in one recipe
   - override hydra/job_logging: none
   - override hydra/launcher: pool
 

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import keras
+import safetensors.numpy
 
-from tfrig.errors import JobError
+from tfrig.contract import Array
+from tfrig.errors import JobError, RequestError
 
 _PATIENCE_SECONDS = 30
 
@@ -30,6 +32,18 @@ def from_hugging_face(repository: str, name: str = "model.safetensors") -> Path:
         return Path(cached)
     with _explaining_failure(hub.hf_hub_url(repository, name)):
         return Path(hub.hf_hub_download(repository, name))
+
+
+def read_safetensors(file: Path | None, repository: str) -> dict[str, Array]:
+    """The repository's weights by their names there, from this file or else downloaded."""
+    file = file or from_hugging_face(repository)
+    try:
+        return safetensors.numpy.load_file(file)
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        raise RequestError(
+            f"{file} cannot be read as safetensors: {error}.",
+            f"This model takes model.safetensors of huggingface.co/{repository}.",
+        ) from None
 
 
 @contextlib.contextmanager

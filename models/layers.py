@@ -17,6 +17,14 @@ from tfrig.contract import Tensor
 
 Shape = tuple[Any, ...]
 Size = int | tuple[int, int]
+# Of ImageNet's red, green and blue, in 0 to 1.
+PIXEL_MEAN = (0.485, 0.456, 0.406)
+PIXEL_DEVIATION = (0.229, 0.224, 0.225)
+
+
+def standardized(images: Tensor) -> Tensor:
+    """Pixels of 0 to 255 as networks from PyTorch take them, in float32."""
+    return (tf.cast(images, tf.float32) / 255 - PIXEL_MEAN) / PIXEL_DEVIATION
 
 
 @contextlib.contextmanager
@@ -89,7 +97,7 @@ class FusedBatchNorm(keras.layers.Layer):
 
 
 @dataclass(frozen=True)
-class _HalfSquares(keras.regularizers.Regularizer):
+class HalfSquares(keras.regularizers.Regularizer):
     """Slim's penalty, in one op. Keras's is twice as large, and a chain of ops."""
 
     weight_decay: float
@@ -121,7 +129,7 @@ class Convolution(keras.layers.Layer):
         self.filters, self.stride, self.padding, self.relu = filters, stride, padding, relu
         self.size = (size, size) if isinstance(size, int) else size
         self.initializer = initializer
-        self.regularizer = _HalfSquares(weight_decay) if weight_decay else None
+        self.regularizer = HalfSquares(weight_decay) if weight_decay else None
         self.batch_norm = FusedBatchNorm(normalization) if normalization else None
 
     def build(self, input_shape: Shape) -> None:

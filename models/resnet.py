@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import safetensors.numpy
 import tensorflow as tf
 
 from tfrig.contract import Array, DataSpec, Network, Tensor
-from tfrig.errors import RequestError
 
 from .classifier import ImageClassifier
-from .downloads import from_hugging_face
+from .downloads import read_safetensors
 from .layers import (
     Chain,
     Convolution,
@@ -23,12 +21,10 @@ from .layers import (
     build_steps,
     call_steps,
     channels_last,
+    standardized,
 )
 
 SMALLEST_IMAGE = 32
-# Of ImageNet's red, green and blue, in 0 to 1.
-PIXEL_MEAN = (0.485, 0.456, 0.406)
-PIXEL_DEVIATION = (0.229, 0.224, 0.225)
 
 # Applied in turn, they make a variable's path of its name in timm.
 _FROM_TIMM = (
@@ -79,14 +75,7 @@ class _ResNet(ImageClassifier):
         return network
 
     def published_weights(self, file: Path | None) -> Mapping[str, Array]:
-        file = file or from_hugging_face(self.repository)
-        try:
-            tensors = safetensors.numpy.load_file(file)
-        except (safetensors.SafetensorError, OSError, TypeError) as error:
-            raise RequestError(
-                f"{file} cannot be read as safetensors: {error}.",
-                f"{self.scope} takes model.safetensors of huggingface.co/{self.repository}.",
-            ) from None
+        tensors = read_safetensors(file, self.repository)
         return {
             f"{self.scope}/{_path_of(name)}": _channels_last(tensor)
             for name, tensor in tensors.items()
@@ -190,8 +179,7 @@ class _Network(keras.Model):
     def call(self, inputs: Tensor, training: bool = False, half: str = "") -> Any:
         *body, head = self.steps
         if half != "head":
-            scaled = (tf.cast(inputs, tf.float32) / 255 - PIXEL_MEAN) / PIXEL_DEVIATION
-            inputs = call_steps(body, scaled, training)
+            inputs = call_steps(body, standardized(inputs), training)
         if half == "body":
             return inputs
         logits = call_steps([head], inputs, training)

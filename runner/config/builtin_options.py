@@ -91,6 +91,12 @@ class ClassifierOptions(Section):
     batch_norm_momentum: BelowOne
 
 
+class DinoV2Options(Section):
+    weights: ModelWeights = NO_WEIGHTS
+    weight_decay: NonNegativeFloat
+    label_smoothing: BelowOne
+
+
 class InceptionOptions(ClassifierOptions):
     dropout: BelowOne
     auxiliary_weight: NonNegativeFloat
@@ -170,6 +176,7 @@ OPTIONS_BY_TARGET: dict[str, type[Section]] = {
     "tfrig.models.regression.Regression": RegressionOptions,
     "tfrig.models.mlp.Mlp": MlpOptions,
     "tfrig.models.inception_v3.InceptionV3": InceptionOptions,
+    "tfrig.models.dinov2.DinoV2Small": DinoV2Options,
     "tfrig.models.resnet.ResNet18": ClassifierOptions,
     "tfrig.models.resnet.ResNet50": ClassifierOptions,
     "tfrig.engine.adapter.model.KerasModel": KerasOptions,

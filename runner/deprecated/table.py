@@ -158,6 +158,8 @@ NAMES = {
     "jobs.errand:run_errand": "jobs.untracked:run_untracked",
     "jobs.heartbeat:answers": "engine.session.heartbeat:is_reachable",
     "jobs.job:TRAIN": "deprecated.wrappers:TRAIN",
+    "models.resnet:PIXEL_DEVIATION": "models.layers:PIXEL_DEVIATION",
+    "models.resnet:PIXEL_MEAN": "models.layers:PIXEL_MEAN",
     "reports.comparison:CSV": "reports.comparison.report:CSV",
     "reports.comparison:Comparison": "reports.comparison.report:Comparison",
     "reports.comparison:HTML": "reports.comparison.report:HTML",

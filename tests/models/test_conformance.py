@@ -10,8 +10,8 @@ from tfrig.engine.placement import kernels
 # test_keras_conformance.py has the models that model=keras stands for.
 MODELS = sorted({file.stem for file in (ROOT / "conf/model").iterdir()} - {"keras"})
 # At 107 pixels InceptionV3 has its auxiliary head.
-IMAGE_SIZES = {"inception_v3": 107, "resnet18": 32, "resnet50": 32}
-LARGE = ("inception_v3", "resnet50")
+IMAGE_SIZES = {"inception_v3": 107, "resnet18": 32, "resnet50": 32, "dinov2_small": 28}
+LARGE = ("inception_v3", "resnet50", "dinov2_small")
 
 
 @pytest.fixture(
@@ -21,7 +21,10 @@ LARGE = ("inception_v3", "resnet50")
 def trained(request):
     """A trainer after a few steps, with its state before them and after the first two."""
     size = [f"data.image_size={IMAGE_SIZES[request.param]}"] if request.param in IMAGE_SIZES else []
-    config = config_of(f"model={request.param}", *size, "train.batch_size=4", "train.steps=4")
+    table = ["data=quadratic"] * (request.param == "mlp")  # its own data is the user's file
+    config = config_of(
+        f"model={request.param}", *size, *table, "train.batch_size=4", "train.steps=4"
+    )
     trainer = trainer_for(config)
     states = [trainer.state()]
     for step in (0, 2):
