@@ -67,6 +67,7 @@ class HydraTask:
                 cwd=cwd,
                 sweep=self.sweep,
                 label=label,
+                environment=dict(hydra.job.env_set),
             )
         return Job(folder, config, [*self.config_flags, *overrides], label, dict(hydra.job.env_set))
 

@@ -74,4 +74,4 @@ def test_the_help_is_about_tfrig(tfrig):
     text = tfrig("--help").stdout
     assert text.startswith("tfrig trains")
     assert "tfrig -m device=cpu,gpu0,gpu1" in text
-    assert "inception_v3, regression" in text
+    assert "inception_v3, keras, mlp, regression" in text

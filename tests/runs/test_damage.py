@@ -80,6 +80,7 @@ def test_a_project_moves_with_its_runs_its_store_and_their_environment(tfrig, tm
     moved("resume", run_id[:8], "train.steps=4")
     run = Run(moved.folder / "results" / "a")
     assert run.result["run_id"] == run_id
+    assert run.result["summary"] == {"colour": "red"}
     assert moved.client.get_metric_history(run_id, "train/loss")[-1].step == 4
     assert '"steps": 4' in next(moved.folder.glob("outputs/mlartifacts/**/result.json")).read_text()
     assert "fit.png" in {each.path for each in moved.client.list_artifacts(run_id)}
