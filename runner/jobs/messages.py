@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,12 @@ class JobRequest:
     command: list[str]  # the arguments that run this job, for errors to suggest a change to
     arguments: Mapping[str, Any] = field(default_factory=dict)  # for a job that does not train
     cluster: Cluster | None = None
+    gate: Connection | None = None  # its other end is closed once the job has the cores to itself
+    compile_cache: Path | None = None  # a folder that the jobs of a sweep share
+
+    def await_turn(self) -> None:
+        if self.gate is not None:
+            wait([self.gate])
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,13 @@ class Evaluated:
 
 
 @dataclass(frozen=True)
+class Trained:
+    """The last timed step is over, and only the reports are left."""
+
+    peak_memory_bytes: int
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The last message."""
 
@@ -128,6 +142,7 @@ Message = (
     | Placed
     | Progress
     | Evaluated
+    | Trained
     | Outcome
 )
 Send = Callable[[Message], None]

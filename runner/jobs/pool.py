@@ -1,9 +1,12 @@
 """Runs jobs over a pool of devices, never two on one. A single run is a pool of one."""
 
+import contextlib
+import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..devices.layout import Layout, lay_out
 from ..devices.machine.collect import collect_facts
@@ -15,9 +18,12 @@ from ..runs.records import DeviceUse, Record, Result
 from .endings import end_run
 from .interrupts import Interrupts, catching_interrupts
 from .job import Job, Observer
-from .messages import JobRequest
+from .messages import JobRequest, Trained
 from .process import warm_up
 from .supervisor import Supervisor
+from .turn import Turn
+
+_SMALL_JOB_BYTES = 2**30
 
 
 @dataclass(eq=False)
@@ -31,25 +37,27 @@ class Pool:
         self._observer, self._parallel, self._fail_fast = observer, parallel, fail_fast
         self._changed = threading.Condition()
         self._leases: list[_Lease] = []
-        self._has_failure = False
+        self._has_failure = self._takes_turns = False
 
     def run(self, jobs: Sequence[Job]) -> list[Result]:
         """Starts jobs in order, but lets one pass another that waits for its device."""
         warm_up()
+        # A script cannot get ready early, since it is timed from its start.
+        self._takes_turns = self._parallel == 1 and all(job.trains for job in jobs)
         waiting = dict(enumerate(jobs))
         started: dict[int, Future[Result]] = {}
-        # Taken once: later, a card that one of these jobs fills would look like someone else's.
+        # Taken once: later, a GPU that one of these jobs fills would look like someone else's.
         machine = collect_facts()
         facts = {n: job.view_of(machine) for n, job in waiting.items()}
         width = self._width(jobs, facts)
-        with catching_interrupts() as interrupts:
+        with catching_interrupts() as interrupts, _compile_cache(jobs) as cache:
             with ThreadPoolExecutor(len(jobs) or 1) as threads, self._changed:
                 while waiting and not interrupts.signal and not self._is_failing_fast:
                     for n, job in list(waiting.items()):
                         if layout := self._free_layout(job, facts[n]):
-                            request = _request(job, facts[n], layout, width)
-                            work = job, request, self._lease(layout), interrupts
-                            started[n] = threads.submit(self._run_job, *work)
+                            request = _request(job, facts[n], layout, width, cache)
+                            work = job, *self._in_turn(request, started), self._lease(layout)
+                            started[n] = threads.submit(self._run_job, *work, interrupts)
                             del waiting[n]
                     self._changed.wait(0.2)  # signal handlers cannot notify
             return [
@@ -89,22 +97,44 @@ class Pool:
             lease.had_company |= len(self._leases) > 1
         return self._leases[-1]
 
+    def _in_turn(
+        self, request: JobRequest, started: Mapping[int, Future[Result]]
+    ) -> tuple[JobRequest, Observer]:
+        """One at a time, a job gets ready early, but trains only once the last has wholly ended."""
+        if not (self._takes_turns and started):
+            return request, self._observer
+        turn = Turn(self._observer)
+        [*started.values()][-1].add_done_callback(lambda _: turn.begin())
+        return replace(request, gate=turn.gate), turn
+
     def _run_job(
-        self, job: Job, request: JobRequest, lease: _Lease, interrupts: Interrupts
+        self,
+        job: Job,
+        request: JobRequest,
+        observer: Observer,
+        lease: _Lease,
+        interrupts: Interrupts,
     ) -> Result:
         def process_ended(failed: bool) -> bool:
             with self._changed:
                 self._has_failure |= failed
-                # One at a time, the next job waits for this one's summary and upload.
-                if self._parallel > 1:
+                if self._parallel > 1 or self._takes_turns:
                     self._release(lease)
                 return lease.had_company
 
+        def trained(message: Trained) -> None:
+            """A GPU is held until the process ends, and two large jobs may not fit in memory."""
+            is_small = message.peak_memory_bytes < _SMALL_JOB_BYTES
+            on_gpu = any(device.is_gpu for device in lease.devices)
+            if self._takes_turns and is_small and not (on_gpu or self._fail_fast):
+                with self._changed:
+                    self._release(lease)
+
         try:
-            return Supervisor(job, request, self._observer, interrupts).run(process_ended)
+            return Supervisor(job, request, observer, interrupts).run(process_ended, trained)
         except TfrigError as error:  # the folder is held by another process, or cannot be written
             result = Result(status="failed", error=str(error), exit_code=error.exit_code)
-            self._observer.ended(job, result, None)
+            observer.ended(job, result, None)
             process_ended(failed=True)
             return result
         finally:
@@ -117,9 +147,22 @@ class Pool:
         self._changed.notify_all()
 
 
-def _request(job: Job, facts: MachineFacts, layout: Layout, jobs_at_once: int) -> JobRequest:
+@contextlib.contextmanager
+def _compile_cache(jobs: Sequence[Job]) -> Iterator[Path | None]:
+    """It lasts for these jobs only, so it never holds code for another machine or TensorFlow."""
+    if len(jobs) < 2:
+        yield None
+        return
+    with tempfile.TemporaryDirectory(prefix="tfrig-") as folder:
+        yield Path(folder)
+
+
+def _request(
+    job: Job, facts: MachineFacts, layout: Layout, jobs_at_once: int, cache: Path | None = None
+) -> JobRequest:
     cores = max(1, facts.usable_cores // jobs_at_once)
-    return JobRequest(job.config, job.folder, facts, layout, cores, job.command, {}, job.cluster)
+    request = JobRequest(job.config, job.folder, facts, layout, cores, job.command, {}, job.cluster)
+    return replace(request, compile_cache=cache)
 
 
 def _never_started(job: Job, interrupts: Interrupts) -> Result:

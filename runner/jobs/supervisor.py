@@ -32,6 +32,7 @@ from .messages import (
     Progress,
     Stepped,
     TensorFlowLog,
+    Trained,
 )
 from .process import JobProcess
 from .provenance import device_tags, machine_tags, run_name
@@ -56,8 +57,13 @@ class Supervisor:
         self._warnings: list[str] = []
         self._copy_metrics: Callable[[], None] = lambda: None
 
-    def run(self, process_ended: Callable[[bool], bool]) -> Result:
+    def run(
+        self,
+        process_ended: Callable[[bool], bool],
+        trained: Callable[[Trained], None] = lambda _: None,
+    ) -> Result:
         """`process_ended(failed)` frees the devices, and says whether the machine was shared."""
+        self._trained = trained
         with lock_run(self._folder):
             self._record = Record.read(self._folder)
             replicas = self._request.layout.replicas
@@ -185,6 +191,8 @@ class Supervisor:
             case Accepted(step=step):
                 self._steps = step
                 self._adopt_changes()
+            case Trained():
+                self._trained(message)
             case Loaded(dataset=dataset):
                 self._record.dataset = dataset
                 self._record.write(self._folder)

@@ -12,6 +12,10 @@ def write_page(path: Path, template: str, **values: object) -> None:
     write_text(path, _environment().get_template(template).render(values))
 
 
+def compile_template(template: str) -> None:
+    _environment().get_template(template)
+
+
 @functools.cache  # it keeps the compiled templates
 def _environment() -> jinja2.Environment:
     return jinja2.Environment(

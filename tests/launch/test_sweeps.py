@@ -1,13 +1,16 @@
 """Sweeps: isolation, the device pool, other launchers, and searching."""
 
+import contextlib
 import itertools
 import json
 import math
+import time
 
 import pytest
 
-from tests.harness import MISSING_GPU, OWN
-from tfrig.jobs import process
+from tests.harness import MISSING_GPU, OWN, wait_until
+from tfrig.jobs import pool, process
+from tfrig.tracking.live import LiveMirror
 
 SHORT = "train.steps=50"
 
@@ -106,3 +109,35 @@ def test_a_search_outlives_failed_trials_and_names_the_best(tfrig):
 def test_an_objective_that_no_job_measures_is_told(tfrig):
     error = tfrig("-m", "seed=0,1", "objective=eval/rsme", SHORT, expect=1).stderr
     assert "Did you mean eval/rmse?" in error
+
+
+@pytest.mark.slow
+def test_a_job_gets_ready_early_but_takes_no_step_until_the_last_is_uploaded(tfrig, monkeypatch):
+    close, uploaded, built_meanwhile = LiveMirror.close, {}, []
+
+    def slow_close(mirror, *hurry):
+        if mirror._folder.name == "0":
+            session = mirror._folder.with_name("1") / "session.pbtxt"
+            wait_until(session.exists)
+            time.sleep(3)  # longer than the next job needs to reach its first step
+            built_meanwhile.append(session.with_name("placement.csv").exists())
+        problem = close(mirror, *hurry)
+        uploaded[mirror._folder.name] = time.time() * 1000
+        return problem
+
+    monkeypatch.setattr(LiveMirror, "close", slow_close)
+    output = tfrig("-m", "seed=0,1", "device=cpu", SHORT).stdout
+    first, second = tfrig.latest.jobs
+    assert built_meanwhile == [False]
+    assert span_of(second)[0] > uploaded["0"]
+    assert not any(job.result["shared_machine"] for job in (first, second))
+    assert output.index("#0 seed=0 finished") < output.index("#1 seed=1 starting")
+
+
+@pytest.mark.slow
+def test_a_program_is_compiled_once_for_a_setting_and_gives_the_same_numbers(tfrig, monkeypatch):
+    cache = tfrig.folder / "a cache"
+    monkeypatch.setattr(pool, "_compile_cache", lambda jobs: contextlib.nullcontext(cache))
+    jobs = tfrig.train("-m", "device=cpu,cpu1", "seed=0,1", SHORT).jobs
+    assert [len(list(setting.iterdir())) for setting in cache.iterdir()] == [1, 1]
+    assert jobs[1].result["summary"] == tfrig.train("seed=1", "device=cpu", SHORT).result["summary"]

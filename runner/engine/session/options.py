@@ -1,5 +1,6 @@
 """From the `session` section to a ConfigProto and a Session."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -48,6 +49,8 @@ def set_variables(request: JobRequest, cluster_dumps: Path) -> None:
         # The only record of which ops XLA put into which cluster.
         _add_xla_flag("--tf_xla_clustering_debug")
         os.environ.update(TF_DUMP_GRAPH_PREFIX=str(cluster_dumps), TF_DUMP_GRAPH_FMT="BIN")
+    elif cache := _compile_cache(request):
+        _add_xla_flag(f'--tf_xla_persistent_cache_directory="{cache}"')
     if request.config.session.precision == "mixed":
         # In 16 bits a GPU convolves channels last, which only this batch norm of cuDNN's can
         # take. The other is given transposed copies: five for each layer in every step.
@@ -141,6 +144,19 @@ def _mixed_policy(request: JobRequest, device: Device) -> str:
 def _capability(request: JobRequest, gpu: Device) -> tuple[int, int] | None:
     card = request.layout.assignments[gpu].card
     return card.compute_capability if card else None
+
+
+def _compile_cache(request: JobRequest) -> Path | None:
+    """A program that XLA cannot save fails the job, so this is only for those that it is known to.
+
+    Each device and session has a folder of its own, so that their first steps can be compared.
+    """
+    config, on_gpu = request.config, any(device.is_gpu for device in request.layout.occupied)
+    is_built_in = str(config.model.get("_target_")).startswith("tfrig.models.")
+    if request.compile_cache is None or on_gpu or not is_built_in:
+        return None
+    setting = f"{request.layout.devices} {config.session}"
+    return request.compile_cache / hashlib.sha256(setting.encode()).hexdigest()[:16]
 
 
 def _add_xla_flag(flag: str) -> None:

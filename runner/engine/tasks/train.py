@@ -13,7 +13,7 @@ from ...contract import Stream
 from ...errors import RequestError
 from ...jobs import tasks
 from ...jobs.interrupts import ending_signals
-from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send
+from ...jobs.messages import Accepted, Activity, JobRequest, Notice, Outcome, Send, Trained
 from ...runs.checkpoints import Checkpoint, checkpoint_name, newest_checkpoint, read_checkpoint
 from ...runs.metrics import MetricsLog
 from ..job_context import JobContext, job_context
@@ -21,6 +21,7 @@ from ..placement.strict import enforce_placement
 from ..training import workers
 from ..training.diagnostics import write_diagnostics
 from ..training.loop import Loop
+from ..training.timing import peak_memory_bytes
 from ..training.traced_steps import StepTracer
 from ..training.trainer import Trainer
 from .preparation import build_trainer, new_run_weights
@@ -39,6 +40,7 @@ def train(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
         send(Accepted(loop.step))
         if collectives:
             workers.adopt_chiefs_state(collectives, trainer, loop.step)
+        request.await_turn()
         loop.state.measured |= _cache_features(request, trainer, loop.step, send)
         stop = _stop_on_signal()
         loop.run(
@@ -50,6 +52,7 @@ def train(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
     if not loop.is_done:
         saved = checkpoint_name(loop.step) if loop.step else None
         return Outcome("interrupted", loop.step, checkpoint=saved)
+    send(Trained(peak_memory_bytes()))
     tracer.write_report(loop.state.measured.get("perf/input_wait_share"))
     return _finish(request, trainer, loop, metrics_log, send)
 

@@ -17,7 +17,7 @@ from pathlib import Path
 # Keras loads these if it can, for its audio data sets and scikit-learn wrappers. That takes a
 # third of the whole import. Jobs can still import them.
 _UNUSED_BY_KERAS_HERE = ("scipy.signal", "sklearn")
-_MODULES = ("tfrig.engine.tasks.train", "matplotlib.backends.backend_agg")
+_MODULES = ("tfrig.engine.tasks.train", "tfrig.reports.pages", "matplotlib.backends.backend_agg")
 
 
 def import_libraries() -> None:
@@ -64,3 +64,5 @@ if __name__ == "tfrig_preload":
         _bind_tfrig(json.loads(os.environ["TFRIG_PACKAGE_FOLDERS"]))
         for module in _MODULES:
             importlib.import_module(module)
+        for template in ("page.html", "placement.html"):
+            sys.modules["tfrig.reports.pages"].compile_template(template)
