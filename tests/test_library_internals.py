@@ -14,9 +14,12 @@ import keras
 import pytest
 import tensorflow as tf
 from hydra.core.utils import JobStatus
+from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from tfrig import tensorflow_internals
 from tfrig.config import hydra_internals
+from tfrig.config.composer import Composer
 from tfrig.engine import keras_internals
 from tfrig.tracking import mlflow_internals
 from tfrig.tracking.store import open_store
@@ -34,8 +37,31 @@ def test_hydra_parses_flags_and_composes():
 def test_hydra_keeps_a_jobs_error_where_it_can_be_read_quietly(capsys):
     returned = hydra_internals.QuietReturn(status=JobStatus.FAILED)
     returned.return_value = error = KeyError("lost")
-    assert hydra_internals.value_or_error(returned) is error
+    with pytest.raises(KeyError) as raised:
+        _ = returned.return_value
+    assert raised.value is error
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["seed=3", "model=resnet18", "train.steps=7"],
+        ["optimizer=adam", "optimizer.learning_rate=0.5", "+tracking.tags.a=b"],
+        ["device={required:true}", "experiment=finetune", "++seed=${train.batch_size}"],
+        ["hydra.job.name=other", "session=strict", "~tracking.tensorboard"],
+    ],
+)
+def test_hydra_composes_a_job_as_the_quicker_loader_does(overrides):
+    composer = Composer()
+    loader = composer.hydra.config_loader
+    sweep = composer.compose(["hydra.verbose=true", "seed=1,2"], RunMode.MULTIRUN)
+    folder = sweep.hydra.sweep.dir
+    loader.load_sweep_config(sweep, [*overrides, "train.accumulate=2"])  # must leave no trace
+    quick = loader.load_sweep_config(sweep, overrides)
+    plain = hydra_internals.ConfigLoaderImpl.load_sweep_config(loader, sweep, overrides)
+    assert OmegaConf.to_yaml(quick) == OmegaConf.to_yaml(plain)
+    assert quick.hydra.sweep.dir == folder
 
 
 def test_keras_lists_the_layers_within_a_layer():

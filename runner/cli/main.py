@@ -14,6 +14,8 @@ from ..invocation import COMMANDS
 from .completion import complete
 
 _AFTER_SIGPIPE = 128 + 13  # Windows has no name for it
+# At Python's 700, collecting is a large share of importing MLflow and of composing configs.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _WarnOnce(logging.Handler):
@@ -34,6 +36,8 @@ class _WarnOnce(logging.Handler):
 def main(
     arguments: Sequence[str] | None = None, on_error: Callable[[TfrigError], None] | None = None
 ) -> int:
+    if arguments is None:  # the process is tfrig's own
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if complete(arguments):
         return 0

@@ -23,7 +23,7 @@ from ..invocation import command_line
 from ..uris import redact
 from .deletions import as_assignment, deleted_keys, restore_defaults
 from .groups import GROUPS
-from .hydra_internals import Hydra, create_config_search_path
+from .hydra_internals import Hydra, SweepLoader, create_config_search_path
 from .overrides import normalize, split_override
 from .schema import Config, direction_of
 from .script.overrides import chosen_script
@@ -66,6 +66,7 @@ class Composer:
         self.shadowed = shadowed_files(self.config_dirs[0]) if config_dir is not None else {}
         GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2("tfrig", search_path)
+        self.hydra.config_loader = SweepLoader(search_path)
         self.config_name = config_name or "config"
         self._device_files = set(self.options("device"))
         for option in _READY_MADE_DEVICES:
@@ -98,6 +99,12 @@ class Composer:
             raise self._explain(refusal) from None
         resolve_config(lenient, overrides, Path.cwd())
         raise error
+
+    def compose_job(self, sweep: DictConfig, overrides: Sequence[str]) -> DictConfig:
+        try:
+            return self.hydra.config_loader.load_sweep_config(sweep, list(overrides))
+        except (HydraException, OmegaConfBaseException, YAMLError, ValueError):
+            return self.compose(overrides)  # which explains
 
     def _load(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
         return self.hydra.config_loader.load_configuration(self.config_name, list(overrides), mode)

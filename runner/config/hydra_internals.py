@@ -1,22 +1,29 @@
 """All that tfrig uses of Hydra's private API. `hydra.main` would print its errors and exit."""
 
+import pickle
 from pathlib import Path
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobReturn, JobStatus
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
 
 __all__ = [
     "Callbacks",
     "FolderSource",
     "Hydra",
     "QuietReturn",
+    "SweepLoader",
     "create_config_search_path",
     "get_args_parser",
-    "value_or_error",
 ]
 
 
@@ -25,6 +32,41 @@ class FolderSource(FileConfigSource):
 
     def file_of(self, config_path: str) -> Path:
         return Path(self.path, self._normalize_file_name(config_path))
+
+
+class SweepLoader(ConfigLoaderImpl):
+    """Merges the files once for all the jobs that choose the same ones. It is most of the work."""
+
+    def __init__(self, search_path: ConfigSearchPath) -> None:
+        super().__init__(search_path)
+        # Pickled, since that copies a DictConfig five times as fast as `deepcopy` does.
+        self._merged: dict[tuple[str, ...], bytes] = {}
+
+    def load_sweep_config(
+        self, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        if master_config.hydra.searchpath:  # whose groups only a whole composition knows
+            return super().load_sweep_config(master_config, sweep_overrides)
+        parsed = OverridesParser.create().parse_overrides(sweep_overrides)
+        self.validate_sweep_overrides_legal(parsed, RunMode.RUN, from_shell=True)
+        settings = [each for each in parsed if not self._chooses_files(each)]
+        choices = [str(each.input_line) for each in parsed if each not in settings]
+        if (key := (*master_config.hydra.overrides.hydra, *choices)) not in self._merged:
+            self._merged[key] = pickle.dumps(super().load_sweep_config(master_config, choices))
+        config: DictConfig = pickle.loads(self._merged[key])
+        self._apply_overrides_to_config(settings, config)
+        own = [each for each in parsed if not each.is_hydra_override()]
+        config.hydra.overrides.task = [each.input_line for each in own]
+        style = config.hydra.job.config.override_dirname
+        config.hydra.job.override_dirname = get_overrides_dirname(
+            own, style.exclude_keys, style.item_sep, style.kv_sep
+        )
+        OmegaConf.copy_cache(master_config, config)  # the time, and the folder's suffix
+        return config
+
+    def _chooses_files(self, override: Override) -> bool:
+        is_group = self.repository.group_exists(override.key_or_group)
+        return override.is_hydra_override() or (is_group and not isinstance(override.value(), dict))
 
 
 class QuietReturn(JobReturn):
@@ -39,8 +81,3 @@ class QuietReturn(JobReturn):
     @return_value.setter
     def return_value(self, value: Any) -> None:
         self._return_value = value
-
-
-def value_or_error(returned: JobReturn) -> object:
-    """What a job returned or raised, with nothing printed."""
-    return returned._return_value

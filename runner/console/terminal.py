@@ -5,7 +5,9 @@ import json
 import os
 import re
 import sys
-from typing import IO
+import time
+from collections.abc import Iterator, Sequence
+from typing import IO, TypeVar
 
 from rich.console import Console
 from rich.text import Text
@@ -22,6 +24,8 @@ class _Console(Console):
 out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
+Item = TypeVar("Item")
+_SECONDS_BETWEEN_COUNTS = 1
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -65,3 +69,13 @@ def keeping_stdout_for_json(as_json: bool) -> contextlib.AbstractContextManager[
 
 def remark(text: str) -> None:
     err.print(plain(text, "dim"))
+
+
+def with_progress(items: Sequence[Item], what: str) -> Iterator[Item]:
+    """Goes through them, and says how far it is once that has taken long enough to wonder."""
+    due = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+    for done, item in enumerate(items):
+        if time.monotonic() >= due:
+            remark(f"{what}: {done:,}/{len(items):,}")
+            due = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+        yield item

@@ -110,6 +110,7 @@ MODULES = {
 # A released name, where it is not under the same name in its module's successor.
 NAMES = {
     "cli.check:JobCheck": "launch.check:JobCheck",
+    "cli.launcher:prepare_job": "deprecated.wrappers:prepare_job",
     "cli.compare:conclude_sweep": "console.comparison:conclude_sweep",
     "cli.task:Task": "launch.hydra_task:HydraTask",
     "cli.using:errand": "deprecated.wrappers:errand",

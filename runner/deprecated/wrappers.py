@@ -15,6 +15,9 @@ from ..data.tables.delimited import delimited_grid
 from ..data.tables.sheet import Sheet, gather
 from ..data.tables.workbook import workbook_grid
 from ..jobs import tasks
+from ..jobs.job import Job
+from ..launch import pool_launcher
+from ..launch.hydra_task import HydraTask
 from ..runs.weights import locate_weights
 from ..text import decode_text, encodings_with
 
@@ -36,6 +39,10 @@ def errand(
 ) -> dict[str, Any]:
     task = tasks.Task[Mapping[str, Any], dict[str, Any]](target)
     return run_with_status(task, arguments, config, command)
+
+
+def prepare_job(task: HydraTask, config: DictConfig, loader: object) -> Job:
+    return pool_launcher.prepare_job(task, config)
 
 
 class Charset(NamedTuple):

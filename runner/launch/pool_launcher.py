@@ -5,21 +5,23 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any, cast
 
-from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus, run_job
+from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
-from ..config.hydra_internals import Callbacks, QuietReturn, value_or_error
+from ..config.hydra_internals import QuietReturn
 from ..console.progress import Display
+from ..console.terminal import with_progress
 from ..errors import JobError
 from ..jobs.interrupts import catching_interrupts
 from ..jobs.job import Job
 from ..jobs.pool import Pool
-from ..runs.files import cannot_write
+from ..runs.folder import save_hydra_files
 from ..runs.records import Result
 from .hydra_task import HydraTask, objective_of
 from .request import is_grid
@@ -46,7 +48,7 @@ class PoolLauncher(Launcher):
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
         configs = [self._compose(each, n) for n, each in enumerate(job_overrides, initial_job_idx)]
-        jobs = [self._prepare(config) for config in configs]
+        jobs = [self._prepare(config) for config in with_progress(configs, "preparing the jobs")]
         options = jobs[0].config.sweep
         with catching_interrupts() as interrupts, Display(is_sweep=True) as display:
             results = Pool(display, options.parallel, options.fail_fast).run(jobs)
@@ -63,7 +65,7 @@ class PoolLauncher(Launcher):
 
     def _prepare(self, config: DictConfig) -> Job:
         """Hydra's state is global, so its part of every job is done here, in one thread."""
-        job = prepare_job(self._task, config, self._context.config_loader)
+        job = prepare_job(self._task, config)
         self._context.callbacks.on_job_start(config=config, task_function=self._task)
         return job
 
@@ -91,19 +93,22 @@ def register_pool_launcher() -> None:
     sys.modules[PoolLauncher.__module__] = sys.modules[__name__]
 
 
-def prepare_job(task: HydraTask, config: DictConfig, loader: ConfigLoader) -> Job:
-    """Has Hydra make the job's folder, and the task fill it."""
-    folder_key, subfolder_key = (
-        ("hydra.run.dir", None) if task.sweep is None else ("hydra.sweep.dir", "hydra.sweep.subdir")
-    )
-    context = HydraContext(loader, Callbacks())  # the real callbacks wait for the real job
+def prepare_job(task: HydraTask, config: DictConfig) -> Job:
+    """Makes the job's folder as Hydra's `run_job` does, which takes several times as long."""
+    hydra, state = config.hydra, HydraConfig.instance()
+    earlier = state.cfg
+    state.set_config(config)
     try:
-        outcome = run_job(
-            task.prepare, config, folder_key, subfolder_key, context, configure_logging=False
-        )
-    except OSError as error:
-        raise cannot_write(Path(error.filename or "the run's folder"), error) from error
-    if isinstance(value := value_or_error(outcome), Exception):
-        raise value
-    assert isinstance(value, Job)
-    return value
+        place = (hydra.run.dir,) if task.sweep is None else (hydra.sweep.dir, hydra.sweep.subdir)
+        folder = Path(*map(str, place)).absolute()
+        for each in (hydra, state.get()):
+            with read_write(each.runtime), open_dict(each.runtime):
+                each.runtime.output_dir = str(folder)
+        with env_override(hydra.job.env_set):
+            job = task.prepare(config)
+        if hydra.output_subdir is not None:
+            values = cast(dict[str, Any], OmegaConf.to_container(config, enum_to_str=True))
+            save_hydra_files(folder / hydra.output_subdir, values)
+        return job
+    finally:
+        state.cfg = earlier

@@ -25,7 +25,7 @@ from ..config.script.overrides import (
     split_at_dashes,
 )
 from ..config.user_code import chosen_options, refuse_shadowed, shadow_error
-from ..console.terminal import warn
+from ..console.terminal import warn, with_progress
 from ..errors import RequestError, TfrigError, nearest
 from ..invocation import COMMANDS
 from ..runs.weights import locate_weights
@@ -75,9 +75,11 @@ class Request:
         """The jobs that are valid, and every distinct mistake in the others."""
         valid = []
         errors: dict[str, TfrigError] = {}
-        for overrides in self.jobs():
+        for overrides in with_progress(self.jobs(), "checking the jobs"):
             try:
-                composed = self.composer.compose(overrides) if self.is_sweep else self.composed
+                composed = self.composed
+                if self.is_sweep:
+                    composed = self.composer.compose_job(composed, overrides)
                 refuse_shadowed(self.composer.shadowed, composed.hydra.runtime.choices)
                 config = resolve_config(
                     composed, overrides, Path.cwd(), self.composer.config_dirs, locate_weights

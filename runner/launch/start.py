@@ -42,7 +42,7 @@ def launch_one(request: Request, config: Config) -> int:
         Callbacks(composed),
     )
     callbacks.on_run_start(config=composed, config_name=request.composer.config_name)
-    job = prepare_job(task, composed, request.composer.hydra.config_loader)
+    job = prepare_job(task, composed)
     callbacks.on_job_start(config=composed, task_function=task)
     result = run_alone(replace(job, command=typed, cluster=cluster), as_json=request.flags.json)
     status = JobStatus.COMPLETED if result.status == "finished" else JobStatus.FAILED

@@ -1,6 +1,7 @@
 """A run's folder: creating it, holding it while the run is alive, and reading its config."""
 
 import contextlib
+import functools
 import json
 import os
 import secrets
@@ -114,7 +115,7 @@ def save_config(folder: Path, config: Config) -> dict[str, Any]:
     values = config.model_dump()
     if uri := config.tracking.uri:
         values["tracking"]["uri"] = redact(uri)
-    write_text(folder / CONFIG, yaml.safe_dump(values, allow_unicode=True, sort_keys=False))
+    write_text(folder / CONFIG, _as_yaml(values))
     return values
 
 
@@ -145,12 +146,25 @@ def values_for_new_run(folder: Path) -> dict[str, Any]:
     return values
 
 
+def save_hydra_files(folder: Path, composed: Mapping[str, Any]) -> None:
+    """Those that Hydra would save for a job, without credentials."""
+    values = _redacted(composed)
+    hydra = values.pop("hydra")
+    files = {"config": values, "hydra": {"hydra": hydra}, "overrides": hydra["overrides"]["task"]}
+    _make(folder)
+    try:  # nothing depends on them, so they are not worth a wait for the disk
+        for name, content in files.items():
+            (folder / f"{name}.yaml").write_text(_as_yaml(content), encoding="utf-8")
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+
+
 def hide_credentials(folder: Path) -> None:
-    """Hydra saves its files before tfrig sees the configuration, with any credentials in it."""
+    """In the files that Hydra has saved itself, before tfrig saw the configuration."""
     for path in [*folder.glob(".hydra/*.yaml"), *folder.glob("multirun.yaml")]:
         content = yaml.safe_load(path.read_bytes())  # as text, a password may be folded in two
         if (hidden := _redacted(content)) != content:
-            write_text(path, yaml.safe_dump(hidden, allow_unicode=True, sort_keys=False))
+            write_text(path, _as_yaml(hidden))
 
 
 def store_from(folder: Path, uri: str, cwd: Path | None = None) -> str:
@@ -241,6 +255,14 @@ def _redacted(content: Any) -> Any:
     if isinstance(content, list):
         return [_redacted(each) for each in content]
     return redact(content) if isinstance(content, str) else content
+
+
+def _as_yaml(content: Any) -> str:
+    dump = functools.partial(yaml.dump, content, allow_unicode=True, sort_keys=False)
+    # libyaml is six times as fast, but cannot write a file name that is not Unicode.
+    with contextlib.suppress(AttributeError, UnicodeEncodeError):
+        return dump(Dumper=yaml.CSafeDumper)
+    return dump(Dumper=yaml.SafeDumper)
 
 
 def _as_typed(value: object) -> str:
