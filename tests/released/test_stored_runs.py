@@ -29,17 +29,17 @@ def _stored_project(tfrig):
         database.executescript(store.with_suffix(".sql").read_text(encoding="utf-8"))
 
 
-def assert_same(found, recorded, where="answer"):
+def assert_same(found, recorded, where="answer", rel=1e-4):
     """An answer may gain keys, and another processor rounds float32 differently."""
     if isinstance(recorded, dict):
         for key, value in recorded.items():
-            assert_same(found[key], value, f"{where}.{key}")
+            assert_same(found[key], value, f"{where}.{key}", rel)
     elif isinstance(recorded, list):
         assert len(found) == len(recorded), where
         for index, value in enumerate(recorded):
-            assert_same(found[index], value, f"{where}[{index}]")
+            assert_same(found[index], value, f"{where}[{index}]", rel)
     elif isinstance(recorded, float):
-        assert found == pytest.approx(recorded, rel=1e-4, abs=1e-6), where
+        assert found == pytest.approx(recorded, rel=rel, abs=1e-6), where
     else:
         assert found == recorded, where
 
@@ -71,8 +71,11 @@ def test_predict_by_the_start_of_the_mlflow_id(tfrig, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_resume_continues_the_mlflow_run(tfrig, name):
     run, ids = RUNS[name], ids_in_mlflow(tfrig)
-    assert_same(tfrig("resume", run["folder"], "train.steps=12", "--json").json, run["resume"])
-    assert_same(curve_in_mlflow(tfrig, run), run["curve_after_resume"])
+    # Training a convolution magnifies rounding: the release itself ends 3e-4 apart without AVX-512.
+    rel = 2e-3 if name == "images" else 1e-4
+    resumed = tfrig("resume", run["folder"], "train.steps=12", "--json").json
+    assert_same(resumed, run["resume"], rel=rel)
+    assert_same(curve_in_mlflow(tfrig, run), run["curve_after_resume"], rel=rel)
     assert ids_in_mlflow(tfrig) == ids
 
 
