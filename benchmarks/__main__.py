@@ -15,6 +15,7 @@ from .inception import InceptionCases
 SMALL = {
     "regression": small_jobs.regression,
     "sweep": small_jobs.sweep,
+    "long-sweep": small_jobs.long_sweep,
     "answers": small_jobs.answers,
     "keras-mlp": keras_models.small_mlp,
     "keras-cnn": keras_models.large_cnn,

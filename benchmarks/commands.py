@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -30,6 +31,7 @@ class Finished:
     seconds: float = 0.0
     lines: list[str] = field(default_factory=list)
     steps: list[Moment] = field(default_factory=list)
+    seconds_at: dict[str, float] = field(default_factory=dict)  # each line's first printing
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Measurement:
     proof: list[float] = field(default_factory=list)
 
 
-def watch(command: list[str], folder: Path, expect: int = 0) -> Finished:
+def watch(command: list[str], folder: Path, expect: int = 0, until: str | None = None) -> Finished:
+    """With `until`, the command is interrupted once it has printed that."""
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
     environment.pop("MLFLOW_TRACKING_URI", None)
     finished, began = Finished(), time.perf_counter()
@@ -54,6 +57,10 @@ def watch(command: list[str], folder: Path, expect: int = 0) -> Finished:
         assert process.stdout is not None
         for line in process.stdout:
             finished.lines.append(line)
+            finished.seconds_at.setdefault(line, time.perf_counter() - began)
+            if until and until in line:
+                process.terminate()
+                expect = 128 + signal.SIGTERM
             if line.startswith("step ") and "/" in line.split()[1]:
                 finished.steps.append(_moment(process.pid, time.perf_counter() - began))
     finished.seconds = time.perf_counter() - began
@@ -62,8 +69,8 @@ def watch(command: list[str], folder: Path, expect: int = 0) -> Finished:
     return finished
 
 
-def tfrig(folder: Path, *arguments: str, expect: int = 0) -> Finished:
-    return watch([sys.executable, str(ROOT / "run.py"), *arguments], folder, expect)
+def tfrig(folder: Path, *arguments: str, expect: int = 0, until: str | None = None) -> Finished:
+    return watch([sys.executable, str(ROOT / "run.py"), *arguments], folder, expect, until)
 
 
 def latest(folder: Path) -> tuple[Path, Result]:

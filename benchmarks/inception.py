@@ -4,11 +4,13 @@ import json
 import os
 import statistics
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from tfrig.data.images.folder import read_image_folder
+from tfrig.devices.machine.collect import collect_facts
 from tfrig.engine.input.order import Order
 from tfrig.runs.metrics import read_curve
 
@@ -25,6 +27,14 @@ _SETTINGS = (
     *(f"data.image_size={SIZE}", f"train.batch_size={BATCH_SIZE}"),
     *(f"optimizer.learning_rate={RATE}", "train.log_every=1", "train.eval_every=0"),
 )
+_RATIOS = [
+    *((figure, "tfrig", "Keras") for figure in ("seconds to first step", "peak MB")),
+    *(
+        ("images/s", f"tfrig{kind}", f"{name}{kind}")
+        for kind in ("", " bfloat16")
+        for name in ("Keras", "PyTorch")
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -52,45 +62,31 @@ class InceptionCases:
 
     def all_layers(self) -> Case:
         work = Work(steps=12, head_only=False)
-        contenders = {
-            "tfrig": partial(self._ours, work),
-            "tfrig fast": partial(self._ours, work, "session=fast"),
-            "Keras": partial(self._keras, work, bfloat16=False),
-            "Keras bfloat16": partial(self._keras, work, bfloat16=True),
-        }
-        if self._torch_python:
-            contenders["PyTorch"] = partial(self._torch, work, bfloat16=False)
-            contenders["PyTorch bfloat16"] = partial(self._torch, work, bfloat16=True)
-        ratios = [
-            *((figure, "tfrig", "Keras") for figure in ("seconds to first step", "peak MB")),
-            *(("images/s", "tfrig", name) for name in ("Keras", "PyTorch")),
-            *(
-                ("images/s", "tfrig fast", x)
-                for x in ("Keras", "Keras bfloat16", "PyTorch bfloat16")
-            ),
-        ]
-        return Case("InceptionV3, all layers", contenders, ratios, tolerance=0.05)
+        return Case("InceptionV3, all layers", self._contenders(work), _RATIOS, tolerance=0.05)
 
     def head_only(self) -> Case:
-        work = Work(steps=24, head_only=True)
-        contenders = {
-            "tfrig fast": partial(self._ours, work, "session=fast"),
-            "Keras": partial(self._keras, work, bfloat16=False),
-        }
-        if self._torch_python:
-            contenders["PyTorch bfloat16"] = partial(self._torch, work, bfloat16=True)
-        ratios = [("images/s", "tfrig fast", name) for name in ("Keras", "PyTorch bfloat16")]
-        return Case("InceptionV3, head only", contenders, ratios, tolerance=0.05)
+        work = Work(steps=12, head_only=True)
+        return Case("InceptionV3, head only", self._contenders(work), _RATIOS, tolerance=0.05)
 
     def cached(self) -> Case:
         work = Work(steps=30 * len(self._images.train.paths) // BATCH_SIZE, head_only=True)
         contenders = {
             "tfrig": partial(self._ours, work, "train.cache_features=true"),
-            "tfrig fast": partial(self._ours, work, "train.cache_features=true", "session=fast"),
             "Keras": partial(self._keras, work, bfloat16=False),
         }
-        ratios = [("seconds", name, "Keras") for name in ("tfrig", "tfrig fast")]
+        ratios = [("seconds", "tfrig", "Keras")]
         return Case("InceptionV3, 30 epochs of the head", contenders, ratios, tolerance=0.05)
+
+    def _contenders(self, work: Work) -> dict[str, Callable[[], Measurement]]:
+        """In bfloat16 too, where the processor has it. Elsewhere it is emulated, and very slow."""
+        contenders: dict[str, Callable[[], Measurement]] = {}
+        for bfloat16 in sorted({False, collect_facts().cpu_has_bfloat16}):
+            kind, preset = (" bfloat16", ["session=fast"]) if bfloat16 else ("", [])
+            contenders[f"tfrig{kind}"] = partial(self._ours, work, *preset)
+            contenders[f"Keras{kind}"] = partial(self._keras, work, bfloat16)
+            if self._torch_python:
+                contenders[f"PyTorch{kind}"] = partial(self._torch, work, bfloat16)
+        return contenders
 
     def _ours(self, work: Work, *more: str) -> Measurement:
         trainable = "head" if work.head_only else "all"

@@ -10,7 +10,7 @@ from tfrig.runs.records import Result
 from .case import Case
 from .commands import Measurement, latest, peer, tfrig
 
-_SEEDS, _SHORT = 12, 5000
+_SEEDS, _MANY, _SHORT = 12, 100, 5000
 _WITH_BUILDING = "seconds with building"
 
 
@@ -32,7 +32,6 @@ def regression(folder: Path) -> Case:
     peers = {
         "Session.run loop": lambda: peer(folder, "regression", "session"),
         "Keras tuned": lambda: peer(folder, "regression", "1000"),
-        "Keras": lambda: peer(folder, "regression", "1"),
     }
     # The peers neither evaluate nor save on the way.
     contenders = {"tfrig": ours, "tfrig, no evaluation": lambda: ours("train.eval_every=0")}
@@ -48,19 +47,24 @@ def sweep(folder: Path) -> Case:
         results = map(Result.read, jobs_of(find_run("latest", folder)))
         return Measurement({"seconds": seconds}, [x for r in results for x in _coefficients(r)])
 
-    def apart() -> Measurement:
-        seconds, proof = 0.0, []
-        for seed in range(_SEEDS):
-            seconds += tfrig(folder, f"seed={seed}", *job).seconds
-            proof += _coefficients(latest(folder)[1])
-        return Measurement({"seconds": seconds}, proof)
+    def in_one_process() -> Measurement:
+        return peer(folder, "hydra_sweep", "-m", f"+{seeds}", f"+steps={_SHORT}")
 
-    peers = {
-        "separate commands": apart,
-        "one process": lambda: peer(folder, "hydra_sweep", "-m", f"+{seeds}", f"+steps={_SHORT}"),
-    }
-    ratios = [("seconds", "tfrig", name) for name in peers]
-    return Case(f"Sweep of {_SEEDS} small jobs", {"tfrig": together, **peers}, ratios)
+    peer(folder, "hydra_sweep", "+seed=0", "+steps=1")  # creates its store, as ours has been
+    contenders = {"tfrig": together, "one process": in_one_process}
+    return Case(f"Sweep of {_SEEDS} small jobs", contenders, [("seconds", "tfrig", "one process")])
+
+
+def long_sweep(folder: Path) -> Case:
+    def start() -> Measurement:
+        arguments = "-m", f"seed=range({_MANY})", "device=cpu", f"train.steps={_SHORT}"
+        lines = tfrig(folder, *arguments, until="#0 step 1/").seconds_at
+        started = next(seconds for line, seconds in lines.items() if " starting; " in line)
+        figures = {"first line": min(lines.values()), "first job": started}
+        figures["first step"] = next(x for line, x in lines.items() if "#0 step 1/" in line)
+        return Measurement({f"seconds to the {name}": x for name, x in figures.items()})
+
+    return Case(f"The start of a sweep of {_MANY}", {"tfrig": start}, [])
 
 
 def answers(folder: Path) -> Case:
