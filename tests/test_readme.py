@@ -6,13 +6,14 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from tests.harness import ROOT, read_until, write_images
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MAKE, TOUR = (
-    [shlex.split(line, comments=True) for line in block.splitlines()]
+MAKE, WAYS_IN, TOUR = (
+    list(filter(None, (shlex.split(line, comments=True) for line in block.splitlines())))
     for block in re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
 )
 
@@ -46,10 +47,17 @@ def test_the_test_targets_share_out_the_whole_suite():
 
 @pytest.mark.slow
 def test_the_tour(tfrig):
+    import keras
+
     write_images(tfrig.folder / "photos")
     rows = "".join(f"{price},{3 * price + 5}\n" for price in range(50))
     (tfrig.folder / "sales.csv").write_text(f"price,revenue\n{rows}")
-    for python, script, *arguments in TOUR:
+    (tfrig.folder / "examples").symlink_to(ROOT / "examples")
+    np.savez(tfrig.folder / "data.npz", x=np.eye(50), y=np.arange(50.0))
+    model = keras.Sequential([keras.Input((50,)), keras.layers.Dense(1)])
+    model.compile("adam", "mse")
+    model.save(tfrig.folder / "model.keras")
+    for python, script, *arguments in [*WAYS_IN, *TOUR]:
         assert (python, script) == ("python", "run.py")
         if arguments == ["ui"]:
             ui = tfrig.start("ui", "--port=0")

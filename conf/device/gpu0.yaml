@@ -1,2 +1,2 @@
 # Any other number works without a file: device=gpu7.
-name: gpu:0  # the first card as nvidia-smi counts, within CUDA_VISIBLE_DEVICES
+name: gpu:0  # the first GPU as nvidia-smi counts, within CUDA_VISIBLE_DEVICES

@@ -1,1 +1,1 @@
-name: gpu:1  # the second card as nvidia-smi counts, within CUDA_VISIBLE_DEVICES
+name: gpu:1  # the second GPU as nvidia-smi counts, within CUDA_VISIBLE_DEVICES
