@@ -93,8 +93,10 @@ def test_mlp_classifies_by_itself_and_its_export_takes_raw_columns(tfrig):
     tfrig("export", run.folder, "--format", "mlflow", "--to", "served")
     served = mlflow.pyfunc.load_model(tfrig.folder / "served").predict(table[FEATURES])
     assert list(served["label"]) == [each["label"] for each in predictions]
-    tfrig("evaluate", run.folder)
-    assert tfrig.latest.result["metrics"]["eval/loss"] == pytest.approx(metrics["eval/loss"])
+    evaluated = tfrig("evaluate", run.folder, "--json").json
+    assert evaluated["metrics"]["eval/loss"] == pytest.approx(metrics["eval/loss"])
+    worst = pd.read_csv(next(tfrig.folder.rglob("mistakes.csv"))).example[0]
+    assert [cell.partition("=")[0] for cell in worst.split(", ")] == FEATURES
 
 
 def test_powers_leave_out_products_within_a_category(tmp_path):

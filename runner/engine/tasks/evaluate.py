@@ -74,7 +74,9 @@ def evaluate(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
     if found.targets is not None:
         metrics = _report(request.folder, data, found, send) | metrics
         mistakes = worst_mistakes(data.spec, found.targets, found.predictions)
-        worst = found.examples_of(split).take(np.array([x.example for x in mistakes], np.int64))
+        is_table = data.spec.columns and not isinstance(split, Stream)
+        examples = split if is_table else found.examples_of(split)
+        worst = examples.take(np.array([x.example for x in mistakes], np.int64))
         seen = [] if isinstance(split, Stream) else _seen(session, feed, data, worst)
         write_mistakes(request.folder, mistakes, _names(data, worst), seen)
     metrics = {key: value for key, value in metrics.items() if math.isfinite(value)}
@@ -126,14 +128,20 @@ def _report(folder: Path, data: Data, found: Evaluation, send: Send) -> dict[str
 def _names(data: Data, split: Split) -> list[str]:
     """What tells each example from the others, if anything: its file, or its features."""
 
+    def shown(value: Any) -> str:
+        return os.fsdecode(value) if isinstance(value, bytes | str) else f"{value:.10g}"
+
     def name(row: Any) -> str:
         if isinstance(row, bytes | str):
             if data.prepare is None:
                 return os.fsdecode(row)[:_LONGEST_TEXT]
             return readable_name(os.fsdecode(row)) if os.path.isfile(row) else ""  # noqa: PTH113
         features = zip(data.spec.feature_names, np.ravel(row), strict=False)
-        return ", ".join(f"{feature}={value:.10g}" for feature, value in features)
+        return ", ".join(f"{feature}={shown(value)}" for feature, value in features)
 
+    if isinstance(split.inputs, dict):  # a table's raw columns
+        columns = [split.inputs[feature] for feature in data.spec.feature_names]
+        return [name(row) for row in np.array(columns, object).T]
     return [name(row) for row in split.inputs]
 
 
