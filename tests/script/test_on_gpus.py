@@ -82,6 +82,22 @@ def test_a_script_cannot_reach_a_gpu_from_the_cpu(tfrig, simulation):
     assert "This run has only cpu0" in strict
 
 
+def test_a_scripts_second_gpu_is_not_the_jobs_only_one_of_that_number(tfrig, simulation):
+    source = """
+        import tensorflow as tf
+        with tf.device("/gpu:1"):
+            root = tf.sqrt(tf.random_uniform([2]), name="root")
+        tf.Session().run(root)
+    """
+    script = tfrig.write("second.py", source)
+    soft, strict = tfrig.train("-m", script, "device=gpu1", "session=debug,strict", expect=1).jobs
+    (row,) = (row for row in soft.placement if row["op"] == "root")
+    assert (row["requested"], row["actual"], row["source"]) == ("/gpu:1", "gpu:1", "second.py:3")
+    assert soft.result["metrics"]["placement/share_on_requested"] == 0
+    assert claimed(soft) == launched_on(simulation, soft) == ["gpu:1"]
+    assert "to /gpu:1, which is not available.\nThis run has only gpu1" in strict.result["error"]
+
+
 def test_a_script_that_keeps_to_the_cpu_claims_no_gpu(tfrig, simulation):
     source = "import tensorflow as tf\nwith tf.device('/cpu:0'): tf.sqrt(tf.random.uniform([2]))"
     run = tfrig.train(tfrig.write("on_cpu.py", source), "device=gpu0")

@@ -16,6 +16,13 @@ from .channel import Channel
 from .host_ops import belongs_on_host
 
 
+class SurplusGpu(Device):
+    """With `device=gpu1`, the script's `/gpu:1` is a second GPU, and equals none of the job's."""
+
+    def __str__(self) -> str:
+        return f"/gpu:{self.index}"
+
+
 @dataclass(frozen=True)
 class ScriptLayout(Layout):
     # For each of TensorFlow's GPUs, the one that it is a part of, if the script has split them.
@@ -26,8 +33,10 @@ class ScriptLayout(Layout):
         device = parse_device(name)
         if device.is_gpu and device.index < len(self.wholes):
             device = Device("gpu", self.wholes[device.index])
-        is_the_jobs = device.index < sum(each.is_gpu for each in self.devices)
-        return super().from_tensorflow_name(str(device)) if is_the_jobs else device
+        if device.index < sum(each.is_gpu for each in self.devices):
+            return super().from_tensorflow_name(str(device))
+        is_ambiguous = device.is_gpu and device in self.devices
+        return SurplusGpu(device.kind, device.index) if is_ambiguous else device
 
     def pinned_to(self, spelling: str) -> Device | None:
         """What the argument of a `tf.device` means here, if it names a device."""

@@ -9,7 +9,7 @@ from ...devices.names import HOST, Device
 from ...errors import JobError, RequestError, TfrigError
 from ...invocation import short_path
 from ...jobs.messages import JobRequest
-from .devices import ScriptDevices
+from .devices import ScriptDevices, SurplusGpu
 from .tf1.gone import explain_absence
 from .user_code import users_line
 from .watching.declared import Declared, all_declared, find_declared
@@ -65,8 +65,9 @@ def unmet_pin(
     cause = f"This run has only {given}, and the script counts its GPUs from /gpu:0."
     if not device.is_gpu:
         cause = f"This run has only {given}: add +{device.option} to device=."
-    elif (finding := why_absent(device, request.facts)).code != "unexplained":
-        cause = f"{finding.cause} {finding.fix}"
+    elif not isinstance(device, SurplusGpu):
+        finding = why_absent(device, request.facts)
+        cause = cause if finding.code == "unexplained" else f"{finding.cause} {finding.fix}"
     return RequestError(f"{line} pins {op} to {device}, which is not available.\n{cause}", remedy)
 
 
