@@ -22,7 +22,7 @@ _LINEAR_PENALTY, _CLASSIFICATION_PENALTY, _REGRESSION_PENALTY = 1.0, 4.0, 48.0
 
 
 class Mlp(Model):
-    head_scopes = ("Mlp/head",)
+    head_scopes = ("head",)
 
     def __init__(self, hidden: Sequence[int] = (64, 64), regularization: float = 1.0) -> None:
         self.hidden, self.regularization = hidden, regularization
