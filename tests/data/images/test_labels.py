@@ -261,3 +261,10 @@ def test_the_key_finds_its_table_and_an_older_run_keeps_its_folders(data):
     saved = config_of(*typed).model_dump()
     assert saved["data"].pop("labels") is None
     assert apply_overrides(saved, [])[0].data["labels"] == "folders"
+
+
+def test_an_unclear_table_next_door_is_offered_only_as_a_last_resort(data):
+    data.images("images/{n}.jpg").table("../other.csv", "id,kind,odd", "{n},{label},{odd}")
+    assert "other.csv" in data.refusal()
+    data.table("own.csv", "id,label", "{n},{label}")
+    assert "other.csv" not in data.refusal()

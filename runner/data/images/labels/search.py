@@ -113,6 +113,7 @@ def _offers(
     """Tries each source. Those that work come first, and among them those with named classes."""
     working: list[tuple[list[Path], Labelling]] = []
     unclear: dict[str, list[str]] = {}
+    unclear_outside: dict[str, list[str]] = {}
     for paths in [*_table_choices(tables), []]:
         try:
             if paths:
@@ -120,8 +121,9 @@ def _offers(
             else:
                 working.append((paths, from_names(root, known_classes)))
         except OpenQuestionError as question:
+            doubts = unclear if paths[0].is_relative_to(root.path) else unclear_outside
             for when, settings in question.answers.items():
-                unclear.setdefault(f"{when}, in {paths[0].name}", [_setting(paths), *settings])
+                doubts.setdefault(f"{when}, in {paths[0].name}", [_setting(paths), *settings])
         except RequestError:
             continue
     answers: dict[str, list[str]] = {}
@@ -131,7 +133,8 @@ def _offers(
             answers.setdefault(
                 f"For {first_few(found.classes, 3)}, from {source}", [_setting(paths)]
             )
-    return dict(list((answers | unclear).items())[:_MOST_OFFERED])
+    # Any table next door has row numbers that pass for the names of numbered files.
+    return dict(list((answers | unclear or unclear_outside).items())[:_MOST_OFFERED])
 
 
 def _table_choices(tables: Sequence[Path]) -> Iterator[list[Path]]:
