@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..invocation import command_line
 from ..reports.comparison.speed import judge_speed
@@ -26,12 +27,15 @@ def conclude(found: Findings, candidates: Candidates, command: Sequence[str]) ->
             command=command_line(*command, *overrides),
         )
 
-    ranking = judge_speed([each.row for each in found.finalists])
+    ranking = [
+        replace(each, text=each.text.replace("train for longer", "raise hydra.sweeper.seconds"))
+        for each in judge_speed([trial.row for trial in found.finalists])
+    ]
     verdict = [*found.left_out, *ranking, *_caveats(found, candidates)]
     if found.best is found.defaults:
         text = (
             f"No gain: the defaults run at {figure(found.best.speed)} examples/s on "
-            f"{found.best.row.ran_on}, and no other setting was found to be better. Use:"
+            f"{found.best.row.ran_on}, and nothing that learns the same was better. Use:"
         )
     else:
         text = f"{_gain(found.best, found.defaults)} Its loss agrees with theirs. Use:"

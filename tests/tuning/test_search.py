@@ -75,10 +75,10 @@ class World:
         self.trials.append(Trial(setting, steps, run, self.compiled, self.examples))
         return self.trials[-1]
 
-    def tune(self):
+    def tune(self, seconds=10):
         typed = ["model=resnet18", *self.typed] if "model=regression" not in self.typed else []
         candidates = Candidates(cached_config(*typed), typed, self.facts)
-        found = Search(candidates, self.measure, 10, lambda text: None).run()
+        found = Search(candidates, self.measure, seconds, lambda text: None).run()
         self.tuning = conclude(found, candidates, typed)
         return self
 
@@ -112,6 +112,12 @@ def test_a_gain_within_noise_is_not_advised():
     assert world.tuning.advice[0].gain == 1
     assert world.tuning.advice[0].text.startswith("No gain")
     assert MIXED in world.said("within_noise")
+
+
+def test_a_timing_that_is_too_short_names_its_remedy():
+    world = World({MIXED: 1.2}).tune(seconds=2)
+    assert world.advised == [[]]
+    assert "raise hydra.sweeper.seconds" in world.said("within_noise")
 
 
 def test_the_worse_a_setting_the_sooner_it_is_dropped():
