@@ -52,7 +52,7 @@ class SpeedSweeper(Sweeper):
         self.varied_keys = frozenset(self._candidates.open_keys)
         self._composer = request.composer
         self._arguments: list[str] = []
-        self._jobs = 0
+        self._trials: list[Trial] = []
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
@@ -72,16 +72,17 @@ class SpeedSweeper(Sweeper):
     def _measure(self, setting: Setting, steps: int) -> Trial:
         assert self.launcher is not None
         own = self._composer.read_overrides(setting)  # which makes an option of gpu0+gpu1
-        own += trial_overrides(self._candidates.config, steps)
+        length = self._candidates.steps_of_the_run(self._trials[0]) if self._trials else None
+        own += trial_overrides(self._candidates.config, steps, length)
         replaced = {split_override(each)[1] for each in own}
         kept = [each for each in self._arguments if split_override(each)[1] not in replaced]
-        (returned,) = self.launcher.launch([[*kept, *own]], self._jobs)
-        self._jobs += 1
+        (returned,) = self.launcher.launch([[*kept, *own]], len(self._trials))
         folder = Path(str(returned.working_dir))
         _discard_checkpoints(folder)
         (run,) = read_compared_runs([folder])
         examples = (Record.read(folder).dataset or {}).get("profile", {}).get("train")
-        return Trial(setting, steps, run, _was_compiled(folder), examples)
+        self._trials.append(Trial(setting, steps, run, _was_compiled(folder), examples))
+        return self._trials[-1]
 
 
 def _refuse_unfit(request: Request, config: Config) -> None:

@@ -23,6 +23,7 @@ _FIRST_WITH_FAST_FLOAT16 = (7, 0)
 _SHORT_STEP_SECONDS = 0.005
 _BATCH_FACTORS = (4, 2)
 _HOST_MEMORY_SHARE = 0.6
+_MOST_POINTS = 2000  # of a trial's curve
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,15 @@ class Candidates:
         return epochs * defaults.training_examples / defaults.batch_size
 
 
-def trial_overrides(config: Config, steps: int) -> list[str]:
+def trial_overrides(config: Config, steps: int, steps_of_the_run: float | None = None) -> list[str]:
     """What makes a short job of the user's run, with the same work in each step."""
     train = config.train
     overrides = [f"train.steps={steps}", "train.epochs=null", "train.eval_every=0"]
     overrides += ["train.checkpoint_every=0", "train.patience=null", "tracking.log_model=false"]
     if train.log_every is None:
-        overrides.append(f"train.log_every={max(1, steps // 10)}")
+        # Logging ends a call, and small steps are slower in short calls: so log as the run would.
+        usual = min(steps // 10, int(steps_of_the_run or 10 * steps) // 100)
+        overrides.append(f"train.log_every={max(1, usual, steps // _MOST_POINTS)}")
     # Such a run's time goes into the stage that trains all layers, or into filling the cache.
     if train.unfreeze_epochs:
         overrides += ["train.unfreeze_epochs=0", "train.trainable=all"]

@@ -302,6 +302,14 @@ def test_slow_steps_are_not_timed_twice():
     assert world.advised == [[MIXED]]
 
 
+@pytest.mark.parametrize(
+    ("steps", "of_the_run", "log_every"),
+    [(4, None, 1), (4, 2000, 1), (30_000, 2000, 20), (30_000, None, 3000), (10**6, 100, 500)],
+)
+def test_a_trial_logs_as_often_as_the_run_within_reason(steps, of_the_run, log_every):
+    assert f"train.log_every={log_every}" in trial_overrides(cached_config(), steps, of_the_run)
+
+
 def test_a_fine_tuning_is_timed_where_its_time_goes(tmp_path):
     typed = ["experiment=finetune", f"data.path={tmp_path}", "train.unfreeze_epochs=2"]
     config = config_of(*typed[:2], *trial_overrides(config_of(*typed), 7))
