@@ -19,14 +19,14 @@ from tfrig.config.schema import Config
 from tfrig.contract import Array, DataSpec
 from tfrig.data.images.augment import resize
 from tfrig.data.images.decoding import decode_image
+from tfrig.engine.model.load import create_model
 from tfrig.launch.request import read_request
-from tfrig.models.dinov2 import DinoV2Small
 
 SIZE, FOLDS = 224, 5
 
 
-def features_of(files: list[Path]) -> Array:
-    model = DinoV2Small()
+def features_of(config: Config, files: list[Path]) -> Array:
+    model = create_model(config)
     network = model.build(DataSpec((SIZE, SIZE, 3), class_names=("a", "b")))
     published = model.published_weights(None)
     for variable in network.weights:
@@ -73,7 +73,7 @@ def main(folder: Path, overrides: list[str]) -> None:
     ((_, config),), _ = read_request(recipe).checked_jobs()
     files = sorted(folder.glob("*/*/*.jpg"))
     labels = np.unique([file.parent.name for file in files], return_inverse=True)[1]
-    for name, folds in cross_validate(config, features_of(files), labels).items():
+    for name, folds in cross_validate(config, features_of(config, files), labels).items():
         print(f"{name}: {statistics.mean(folds):.1%}, folds {min(folds):.1%} to {max(folds):.1%}")
 
 

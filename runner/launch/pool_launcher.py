@@ -101,7 +101,7 @@ def prepare_job(task: HydraTask, config: DictConfig) -> Job:
     try:
         place = (hydra.run.dir,) if task.sweep is None else (hydra.sweep.dir, hydra.sweep.subdir)
         folder = Path(*map(str, place)).absolute()
-        for each in (hydra, state.get()):
+        for each in (hydra, cast(DictConfig, state.get())):
             with read_write(each.runtime), open_dict(each.runtime):
                 each.runtime.output_dir = str(folder)
         with env_override(hydra.job.env_set):

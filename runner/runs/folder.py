@@ -1,7 +1,6 @@
 """A run's folder: creating it, holding it while the run is alive, and reading its config."""
 
 import contextlib
-import functools
 import json
 import os
 import secrets
@@ -258,11 +257,13 @@ def _redacted(content: Any) -> Any:
 
 
 def _as_yaml(content: Any) -> str:
-    dump = functools.partial(yaml.dump, content, allow_unicode=True, sort_keys=False)
+    def dump(dumper: Any) -> str:
+        return yaml.dump(content, Dumper=dumper, allow_unicode=True, sort_keys=False)
+
     # libyaml is six times as fast, but cannot write a file name that is not Unicode.
     with contextlib.suppress(AttributeError, UnicodeEncodeError):
-        return dump(Dumper=yaml.CSafeDumper)
-    return dump(Dumper=yaml.SafeDumper)
+        return dump(yaml.CSafeDumper)
+    return dump(yaml.SafeDumper)
 
 
 def _as_typed(value: object) -> str:
