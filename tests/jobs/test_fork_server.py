@@ -36,6 +36,6 @@ def test_a_checkout_runs_its_own_engine_where_another_is_installed(tfrig):
         shutil.copytree(ROOT / name, tfrig.folder / "copy" / name)
     script = shutil.copy(ROOT / "run.py", tfrig.folder / "copy")
     engine = tfrig.folder / "copy/runner/engine/tasks/train.py"
-    engine.write_text(engine.read_text().replace('"building the model"', "1 / 0"))
+    engine.write_text(engine.read_text().replace("Accepted(loop.step)", "1 / 0"))
     done = subprocess.run([sys.executable, script], cwd=tfrig.folder, capture_output=True)
     assert b"ZeroDivisionError" in done.stderr

@@ -81,11 +81,13 @@ def test_two_jobs_never_share_one_device_or_one_name(tfrig):
     assert names == ["#0 seed=0 regression cpu1", "#1 seed=1 regression cpu1"]
 
 
+@pytest.mark.slow
 def test_jobs_are_spawned_where_nothing_can_be_forked(tfrig, monkeypatch):
     monkeypatch.setattr(process, "fork_server_output", lambda: None)
     assert tfrig.train(SHORT).result["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_a_launcher_that_reuses_its_workers_still_isolates_jobs(tfrig):
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=1")
     results = [job.result for job in tfrig.train("-m", "device=cpu,cpu1", SHORT, *launcher).jobs]
@@ -93,6 +95,7 @@ def test_a_launcher_that_reuses_its_workers_still_isolates_jobs(tfrig):
     assert results[0]["pid"] != results[1]["pid"]
 
 
+@pytest.mark.slow
 def test_a_search_outlives_failed_trials_and_names_the_best(tfrig):
     search = ("experiment=tune_learning_rate", "hydra.sweeper.n_trials=4", "train.steps=300")
     finished = tfrig(*search, "optimizer.learning_rate=tag(log,interval(1e-6,1e4))")

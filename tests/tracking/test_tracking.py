@@ -28,6 +28,7 @@ def steps_in(client, run):
     return sorted(point.step for point in client.get_metric_history(run.run_id, "train/loss"))
 
 
+@pytest.mark.slow
 def test_an_outage_loses_nothing_and_credentials_are_never_saved(tfrig, empty_store, monkeypatch):
     port = free_port()
     uri = f"http://ada:hunter2@127.0.0.1:{port}"
@@ -53,6 +54,7 @@ def test_an_outage_loses_nothing_and_credentials_are_never_saved(tfrig, empty_st
     assert [file for file in files if b"hunter2" in file.read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_training_goes_on_while_the_database_is_locked(tfrig):
     launcher = tfrig.start("train.steps=1000000000", "train.log_every=20000", "train.eval_every=0")
     read_until(launcher, "loss")
@@ -68,6 +70,7 @@ def test_training_goes_on_while_the_database_is_locked(tfrig):
     assert steps_in(tfrig.client, run) == list(range(20000, run.result["steps"] + 1, 20000))
 
 
+@pytest.mark.slow
 def test_four_processes_create_a_store_together_after_a_kill_left_half_of_one(tmp_path):
     command = [sys.executable, "-c", OPEN_STORE, f"sqlite:///{tmp_path}/mlflow.db"]
     with subprocess.Popen(command) as killed:
@@ -113,6 +116,7 @@ def test_an_older_store_gets_its_remedy_and_is_left_alone(tfrig):
     assert len(steps_in(open_store(other), tfrig.latest)) == 100
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_leaves_the_last_checkpoint_whole(tfrig):
     run = tfrig.train("model.degree=150", "train.steps=2", "optimizer.learning_rate=1e-9")
     (saved,) = list_checkpoints(run.folder)

@@ -109,6 +109,7 @@ def assert_agrees(answers, predicted):
 
 
 @pytest.mark.parametrize("way", ["serving_default", "pixels", "frozen images", "frozen pixels"])
+@pytest.mark.slow
 def test_an_export_agrees_with_predict_without_tfrig(trained, loaded, way):
     assert_agrees(loaded[way], trained[-1])
 

@@ -266,6 +266,7 @@ def test_classes_of_one_name_stay_apart(folder):
     assert load(folder).spec.class_names == ("crane (0)", "hen", "crane (2)")
 
 
+@pytest.mark.slow
 def test_a_run_learns_from_shards_and_resumes_exactly(tfrig):
     write_tfrecords(tfrig.folder / "shards", base=1, compression="GZIP")
     job = [OWN, "model=tiny", "data=tfrecord", "data.path=shards", "device=cpu", "optimizer=adam"]

@@ -67,6 +67,7 @@ def test_a_sweep_shows_each_replica_and_the_scaling_efficiency(tfrig):
     assert two.result["summary"]["coefficients"] == wanted
 
 
+@pytest.mark.slow
 def test_checkpoints_move_between_replica_counts(tfrig):
     run = tfrig.train(*TINY, "device=cpu0+cpu1", "train.steps=3")
     tfrig("resume", "latest", "device=cpu", "train.steps=5")
