@@ -125,9 +125,10 @@ def test_inception_does_not_transpose_around_each_layer(tfrig, simulation, sessi
     assert run.result["metrics"]["placement/share_on_requested"] == 1
     assert sum(row["type"] == "Transpose" for row in run.placement) < 20  # 94 convolutions
     # Some kernels transpose by themselves. Only a convolution's filter has to be: once forwards,
-    # twice backwards, and once for each of at most two passes of evaluation.
+    # and twice backwards. What follows the step depends on the simulation's meaningless accuracy.
     launches = [x.detail for x in simulation.calls(run.result["pid"]) if x.event == "launch"]
-    assert 94 < sum(bool(re.search("SwapDimension|ShuffleInTensor", x)) for x in launches) < 5 * 95
+    step = launches[: max(n for n, x in enumerate(launches) if "NormalizationBackward" in x)]
+    assert 94 < sum(bool(re.search("SwapDimension|ShuffleInTensor", x)) for x in step) < 3 * 97
 
 
 @pytest.mark.usefixtures("large")
