@@ -46,6 +46,7 @@ def test_the_test_targets_share_out_the_whole_suite():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)  # it trains three networks at their full size
 def test_the_tour(tfrig):
     import keras
 
