@@ -1,5 +1,6 @@
 """The name and the tags that say where a run came from and what it used."""
 
+import functools
 import platform
 import re
 import subprocess
@@ -91,6 +92,7 @@ def _setting(override: str) -> str:
     return f"{key}={value}"
 
 
+@functools.cache  # it searches every installed package, for each job of a sweep
 def _version(distribution: str) -> str | None:
     try:
         return metadata.version(distribution)

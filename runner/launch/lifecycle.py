@@ -24,10 +24,13 @@ from ..jobs.interrupts import catching_interrupts
 from ..jobs.job import Job
 from ..jobs.pool import Pool
 from ..jobs.process import warm_up
+from ..reports.comparison.report import load_plotting
 from ..runs.folder import RunIsAliveError, lock_run
 from ..runs.index import jobs_of, sweep_of
 from ..runs.records import Ending, Record, Result
 from ..tracking.live import LiveMirror
+
+_JOBS_PREPARED_WHILE_TENSORFLOW_LOADS = 30
 
 
 @dataclass
@@ -62,6 +65,8 @@ def running_sweep(folder: Path, *, as_json: bool) -> Iterator[Sweep]:
             mirror = LiveMirror(folder, lambda text: None)  # each job gives the same warning
             # Loading MLflow would otherwise slow the first job alone, and skew the comparison.
             mirror.wait_for_first_try(lambda: interrupts.signal is not None)
+            if (record.planned_jobs or 0) <= _JOBS_PREPARED_WHILE_TENSORFLOW_LOADS:
+                load_plotting()  # now it costs no time, as it would at the end
             status: Ending = "failed"
             try:
                 yield sweep

@@ -12,7 +12,7 @@ from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig, OmegaConf, open_dict, read_write
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from ..config.hydra_internals import QuietReturn
 from ..console.progress import Display
@@ -97,13 +97,11 @@ def prepare_job(task: HydraTask, config: DictConfig) -> Job:
     """Makes the job's folder as Hydra's `run_job` does, which takes several times as long."""
     hydra, state = config.hydra, HydraConfig.instance()
     earlier = state.cfg
-    state.set_config(config)
+    state.cfg = cast(Any, config)  # `set_config` would copy it
     try:
         place = (hydra.run.dir,) if task.sweep is None else (hydra.sweep.dir, hydra.sweep.subdir)
         folder = Path(*map(str, place)).absolute()
-        for each in (hydra, cast(DictConfig, state.get())):
-            with read_write(each.runtime), open_dict(each.runtime):
-                each.runtime.output_dir = str(folder)
+        hydra.runtime.output_dir = str(folder)
         with env_override(hydra.job.env_set):
             job = task.prepare(config)
         if hydra.output_subdir is not None:

@@ -11,7 +11,7 @@ from hydra.types import HydraContext, RunMode
 
 from ..config.hydra_internals import Callbacks
 from ..config.schema import Config
-from ..console.terminal import warn
+from ..console.terminal import remark, warn
 from ..errors import JobError
 from ..jobs.process import warm_up
 from ..runs.folder import create_sweep, hide_credentials, require_unused
@@ -68,6 +68,7 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
         prepare_submission(composed, jobs)
     else:
         warm_up()
+        remark("loading TensorFlow and MLflow")
     folder = _create_sweep(request, jobs[0], frozenset({"speed"}) if tuner else varied_keys)
     configure_log(composed.hydra.hydra_logging, composed.hydra.verbose)
     register_pool_launcher()
@@ -85,6 +86,8 @@ def launch_sweep(request: Request, jobs: Sequence[Config]) -> int:
         sweeper = tuner or Plugins.instance().instantiate_sweeper(
             config=composed, hydra_context=context, task_function=task
         )
+        if is_grid(composed):  # `jobs` have been composed and checked already
+            sweeper.validate_batch_is_legal = lambda batch: None  # type: ignore[method-assign]
         try:
             # A failed job has been shown already, and its folder tells the closing table.
             with waiting, contextlib.suppress(SweepStoppedError, JobError):

@@ -1,5 +1,6 @@
 """A comparison of runs, and its three files."""
 
+import importlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -70,3 +71,8 @@ class Comparison:
             footnotes=footnotes(self.rows),
             charts=draw_charts(self.rows),
         )
+
+
+def load_plotting() -> None:
+    for module in (f"{__package__}.charts", "matplotlib.backends.backend_agg"):
+        importlib.import_module(module)
