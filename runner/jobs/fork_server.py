@@ -30,7 +30,7 @@ def fork_server_output() -> IO[bytes] | None:
     output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - it lives as long as the server
     forkserver.set_forkserver_preload(_PRELOADED)
     try:
-        with _standard_error_into(output), _environment_with(_way_to_this_copy()):
+        with _output_into(output), _environment_with(_way_to_this_copy()):
             forkserver.ensure_running()
     except OSError:
         return None
@@ -47,14 +47,17 @@ def _way_to_this_copy() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _standard_error_into(file: IO[bytes]) -> Iterator[None]:
-    terminal = os.dup(2)
+def _output_into(file: IO[bytes]) -> Iterator[None]:
+    """Both streams, or whoever reads tfrig through a pipe would wait for the server's exit too."""
+    terminal = {stream: os.dup(stream) for stream in (1, 2)}
     try:
-        os.dup2(file.fileno(), 2)
+        for stream in terminal:
+            os.dup2(file.fileno(), stream)
         yield
     finally:
-        os.dup2(terminal, 2)
-        os.close(terminal)
+        for stream, saved in terminal.items():
+            os.dup2(saved, stream)
+            os.close(saved)
 
 
 @contextlib.contextmanager
