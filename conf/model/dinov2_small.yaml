@@ -13,4 +13,5 @@ model:
 train:
   steps: null  # epochs decide
   epochs: ${default:10}  # passes over the training data
+  batch_size: 8  # on a CPU, a larger one outgrows the caches and is a fifth slower
   monitor: eval/accuracy  # the best checkpoint is the most accurate
