@@ -53,6 +53,16 @@ def test_a_script_runs_as_python_would_run_it(tfrig):
     assert tfrig.latest.result["device"]["actual"] == []
 
 
+def test_a_script_may_wrap_its_streams_in_another_encoding(tfrig):
+    wrapping = """
+        import io, sys
+        sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8")
+        sys.stderr = io.TextIOWrapper(sys.stderr.buffer, encoding="utf-8")
+        print("still printing")
+    """
+    assert "still printing" in tfrig(tfrig.write("wraps.py", wrapping), "device=cpu").stdout
+
+
 def test_a_failure_shows_the_scripts_own_traceback(tfrig):
     script = tfrig.write("bad.py", "def divide():\n    1 / 0\ndivide()")
     said = tfrig(script, "device=cpu", expect=1).stderr

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
+from typing import TextIO
 
 import numpy as np
 
@@ -35,9 +36,8 @@ def take_over_process(streams: Streams) -> None:
             stream.close()
     if streams.stdin is not None:
         sys.stdin = open(0, closefd=False)  # noqa: SIM115
-    for output in (sys.stdout, sys.stderr):
-        if isinstance(output, io.TextIOWrapper):
-            output.reconfigure(line_buffering=True)
+    sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)
+    vars(sys).update(__stdout__=sys.stdout, __stderr__=sys.stderr)
     multiprocessing.set_start_method(None, force=True)
     multiprocessing.current_process().name = "MainProcess"
     np.random.seed()  # or every job of a sweep would draw the server's numbers
@@ -109,3 +109,8 @@ def _without_tfrig(traceback: TracebackType | None) -> TracebackType | None:
     for each in reversed(kept):
         traceback = TracebackType(traceback, each.tb_frame, each.tb_lasti, each.tb_lineno)
     return traceback
+
+
+def _reopened(stream: TextIO) -> TextIO:
+    """The server's was a file, and would still claim that it can seek."""
+    return open(stream.fileno(), "w", 1, stream.encoding, stream.errors, closefd=False)
