@@ -82,11 +82,14 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint, keep: int, best_step: 
             old.unlink()
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, *, weights_only: bool = False) -> Checkpoint:
+    """An optimizer's state may be twice the size of the weights, and only a resume needs it."""
+    wanted = (WEIGHTS, AVERAGES) if weights_only else ("",)
     try:
         with np.load(path, allow_pickle=False) as archive:
             header = json.loads(archive[_HEADER])
-            arrays = {name: archive[name] for name in archive.files if name != _HEADER}
+            names = [x for x in archive.files if x != _HEADER and x.startswith(wanted)]
+            arrays = {name: archive[name] for name in names}
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise DamagedCheckpointError(f"{path} is damaged ({error}).", "Use another.") from error
     if header.pop("format") > FORMAT:

@@ -99,13 +99,15 @@ def takes_pictures(spec: DataSpec) -> bool:
     return spec.is_image and spec.input_shape[-1] in (1, 3)
 
 
-def reported_checkpoint(folder: Path, warn: Callable[[str], None]) -> Checkpoint:
+def reported_checkpoint(
+    folder: Path, warn: Callable[[str], None], *, weights_only: bool = False
+) -> Checkpoint:
     """The one that the run's metrics describe, or else the newest that is whole."""
     require_no_outward_links(folder, CHECKPOINTS)
     result = None if Record.read(folder).result_is_outdated else result_of(folder)
     if result and result.checkpoint:
         try:
-            return read_checkpoint(inside(folder, result.checkpoint))
+            return read_checkpoint(inside(folder, result.checkpoint), weights_only=weights_only)
         except DamagedCheckpointError:
             warn(f"{result.checkpoint}, which result.json describes, is damaged or gone.")
     return _newest(folder, warn)

@@ -32,10 +32,12 @@ def read_source(name: str, model: Model, send: Send) -> Source:
     send(Activity("reading the weights"))
     path = locate_weights(name, Path.cwd())
     if path.is_dir():
-        checkpoint = reported_checkpoint(path, lambda text: send(Notice(text, is_warning=True)))
+        checkpoint = reported_checkpoint(
+            path, lambda text: send(Notice(text, is_warning=True)), weights_only=True
+        )
         return Source(f"step {checkpoint.step:,} of {path}", checkpoint.weights, checkpoint.spec)
     if path.suffix == RUN_SUFFIX:
-        checkpoint = read_checkpoint(path)
+        checkpoint = read_checkpoint(path, weights_only=True)
         return Source(str(path), checkpoint.weights, checkpoint.spec)
     if path.suffix in PUBLISHED_SUFFIXES:
         return Source(str(path), model.published_weights(path), is_published=True)
