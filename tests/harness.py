@@ -187,7 +187,6 @@ def trainer_for(config, folder=None):
     keras.utils.set_random_seed(config.seed)
     model, data = load_model_and_data(request, lambda message: None)
     trainer = Trainer(request, distribute(request, config_proto(request), print), model, data)
-    trainer.initialize()
     trainer.start(model.initial_weights(data.train))
     return trainer
 

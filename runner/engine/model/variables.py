@@ -61,6 +61,13 @@ def start_at(variable: Variable, eager_variable: Variable) -> None:
     variable.built_as = eager_variable
 
 
+def drop_first_values(variables: Iterable[Variable]) -> None:
+    """Those that `start_at` kept."""
+    for variable in variables:
+        with contextlib.suppress(AttributeError):
+            del variable.built_as
+
+
 def write(session: Any, variables: Mapping[str, Variable], values: Mapping[str, Array]) -> None:
     """Gives every variable its value from `values`, or else from its initialiser."""
     unset = {name: x for name, x in variables.items() if name not in values}

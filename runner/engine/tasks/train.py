@@ -37,6 +37,7 @@ def train(request: JobRequest, _: tasks.NoArguments, send: Send) -> Outcome:
         metrics_log, collectives = MetricsLog(request.folder), context.distribution.collectives
         loop = Loop(trainer, tracer, request.config, request.folder, metrics_log, send)
         _begin(request, trainer, loop, checkpoint, send)
+        trainer.drop_first_values()
         send(Accepted(loop.step))
         if collectives:
             workers.adopt_chiefs_state(collectives, trainer, loop.step)
@@ -80,7 +81,7 @@ def _build(
     enforce_placement(context.distribution)
     if collectives := context.distribution.collectives:
         workers.require_same_job(collectives, request, trainer)
-    trainer.initialize()
+        trainer.initialize()
     return trainer, StepTracer(request, context, trainer, send)
 
 

@@ -18,7 +18,6 @@ def try_batch(request: JobRequest, _: tasks.NoArguments, send: Send) -> tasks.Ba
         model, data = load_model_and_data(request, send)
         try:
             trainer = Trainer(request, context.distribution, model, data)
-            trainer.initialize()
             trainer.start({})
             shares = [_gpu_share(request, context, trainer, x.start) for x in trainer.plan.stages]
         except (tf.errors.OpError, MemoryError) as error:

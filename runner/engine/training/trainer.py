@@ -62,7 +62,7 @@ class Trainer:
         self._scorer = Scorer(model, self.network, data.spec, self._config)
         self.layout = request.layout.with_head(model.head_scopes)
         self.cache: FeatureCache | None = None
-        self._cache_is_current = False
+        self._cache_is_current = self._is_initialized = False
         with self.session.graph.as_default():
             self._build(request)
         self._state = self._name_state()
@@ -96,10 +96,17 @@ class Trainer:
         unfrozen = trainable - self.trainable_in(self.plan.stages[0])
         return trainable - {p for p in unfrozen if variables.layer_of(p) in with_statistics}
 
-    def initialize(self) -> None:
-        """Comes first. In a cluster the initialisers talk, so every worker must call it once."""
-        variables.write(self.session, self._state, {})
+    def initialize(self, values: Mapping[str, Array] | None = None) -> None:
+        """`start` and `restore` see to it, but a cluster's workers must all call it at once."""
+        variables.write(self.session, self._state, values or {})
         variables.fill_tables(self.session)
+        self._is_initialized = True
+
+    def drop_first_values(self) -> None:
+        """Frees a second copy of the network. Only `restore` may set the weights after this."""
+        # A Dataset may call the network's layers as they were built.
+        if not any(isinstance(x, Stream) for x in (self.data.train, self.data.validation)):
+            variables.drop_first_values(self._state.values())
 
     def start(self, weights: Mapping[str, Array]) -> None:
         """Begins at step 0, with these weights, by path, in place of the initialisers'."""
@@ -265,7 +272,10 @@ class Trainer:
             )
 
     def _write(self, values: Mapping[str, Array], step: int) -> None:
-        variables.write(self.session, {name: self._state[name] for name in values}, values)
+        if self._is_initialized:
+            variables.write(self.session, {name: self._state[name] for name in values}, values)
+        else:
+            self.initialize(values)
         self._replicas.separate_seeds(self.session, variables.random_state(self.network))
         self._cache_is_current = False
         for stage, steps in zip(self.plan.stages, self._stages, strict=True):
