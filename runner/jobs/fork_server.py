@@ -30,7 +30,7 @@ def fork_server_output() -> IO[bytes] | None:
     output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - it lives as long as the server
     forkserver.set_forkserver_preload(_PRELOADED)
     try:
-        with _output_into(output), _environment_with(_way_to_this_copy()):
+        with _output_into(output), _environment_with(_way_to_this_copy() | _arenas()):
             forkserver.ensure_running()
     except OSError:
         return None
@@ -44,6 +44,11 @@ def _way_to_this_copy() -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(filter(None, [preload, os.environ.get("PYTHONPATH")])),
         "TFRIG_PACKAGE_FOLDERS": json.dumps(folders),
     }
+
+
+def _arenas() -> dict[str, str]:
+    """glibc's default is eight heaps a core, and what one has freed is of no use to the others."""
+    return {"MALLOC_ARENA_MAX": os.environ.get("MALLOC_ARENA_MAX", str(os.cpu_count() or 1))}
 
 
 @contextlib.contextmanager
