@@ -37,6 +37,7 @@ _FROM_TRANSFORMERS = (
 
 class DinoV2Small(ImageClassifier):
     head_scopes = ("DINOv2/Logits",)
+    pretrained_on = "LVD-142M"
 
     def __init__(self, weight_decay: float = 0.1, label_smoothing: float = 0.1) -> None:
         super().__init__(weight_decay, label_smoothing, batch_norm_momentum=0)

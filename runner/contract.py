@@ -222,6 +222,8 @@ class Model(ABC):
     image_size = 224
     # True where `batch_loss` is a sum over the examples, so that a batch cannot be divided.
     sums_its_loss = False
+    # The data set that `published_weights` were trained on.
+    pretrained_on = "ImageNet"
 
     def adapt_to(self, data: Data) -> Data:
         """Sees the data before `build`, in training only, and returns it with any change.
@@ -287,7 +289,7 @@ class Model(ABC):
         return {}
 
     def published_weights(self, file: Path | None) -> Mapping[str, Array]:
-        """The ImageNet weights by variable path: downloaded, or from a file in the same format."""
+        """Pretrained weights by variable path: downloaded, or from a file in the same format."""
         raise RequestError(
             f"{type(self).__name__} has no published weights, and reads no file of them.",
             "Start from a run with train.init_from=RUN, or from scratch with model.weights=none.",

@@ -48,9 +48,10 @@ def test_it_unfreezes_more_gently_than_a_resnet(tmp_path):
 @pytest.mark.slow
 def test_the_recipe_trains_a_head_that_predicts(tfrig):
     write_images(tfrig.folder / "photos")
-    run = tfrig.train(
+    finished = tfrig(
         "experiment=finetune", "model=dinov2_small", "data.path=photos", "data.image_size=28"
     )
-    assert run.result["metrics"]["eval/accuracy"] == 1
+    assert "Starting from the LVD-142M weights" in finished.output
+    assert tfrig.latest.result["metrics"]["eval/accuracy"] == 1
     answers = tfrig("predict", "latest", "photos", "--json").stdout
     assert "photos" in answers

@@ -27,8 +27,9 @@ class Source:
 
 def read_source(name: str, model: Model, send: Send) -> Source:
     if name == IMAGENET:
-        send(Activity("fetching the ImageNet weights"))
-        return Source("the ImageNet weights", model.published_weights(None), is_published=True)
+        called = f"the {model.pretrained_on} weights"
+        send(Activity(f"fetching {called}"))
+        return Source(called, model.published_weights(None), is_published=True)
     send(Activity("reading the weights"))
     path = locate_weights(name, Path.cwd())
     if path.is_dir():
