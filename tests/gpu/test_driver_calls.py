@@ -149,8 +149,18 @@ def test_precision_follows_the_compute_capability(tfrig, simulation, capability,
     assert f"policy: {policy}\n" in run.text("session.pbtxt")
     assert ("loss_scale/scale" in run.arrays) == (policy == "mixed_float16")
     assert run.result["metrics"]["session/tf32"] == tf32
-    if policy == "mixed_float16":
-        tfrig("resume", "latest", "device=cpu", "train.steps=3", "session=default")
+
+
+@pytest.mark.usefixtures("large")
+def test_a_float16_run_resumes_in_float32_on_the_cpu(tfrig, simulation):
+    simulation(SIMGPU_CC=75)
+    # Skipped kernels leave stale gradients and statistics, which must not reach the CPU's weights.
+    still = ("+model.plain=true", "optimizer.learning_rate=1e-30")
+    run = tfrig.train(*TINY, *still, "session=fast", "train.steps=2", "device=gpu0+gpu1")
+    assert "loss_scale/scale" in run.arrays
+    tfrig("resume", "latest", "device=cpu", "train.steps=3", "session=default")
+    assert (run.result["steps"], run.result["device"]["actual"]) == (3, ["cpu:0"])
+    assert "loss_scale/scale" not in run.arrays
 
 
 @pytest.mark.usefixtures("large")
